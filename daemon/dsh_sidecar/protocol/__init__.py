@@ -1,0 +1,1 @@
+"""Wire messages and errors: the one source of `schemas/`."""
