@@ -1,0 +1,17 @@
+"""The daemon's own methods and the `run.*` methods."""
+
+from dsh_sidecar.protocol import runs
+from dsh_sidecar.protocol.rpc import Empty, Hello, Method
+
+HELLO = Method("hello", Empty, Hello)
+RUN_START = Method("run.start", runs.StartRun, runs.Run)
+RUN_GET = Method("run.get", runs.RunRef, runs.Run)
+RUN_WAIT = Method("run.wait", runs.RunRef, runs.Run)
+RUN_CANCEL = Method("run.cancel", runs.RunRef, runs.Run)
+RUN_RETRY = Method("run.retry", runs.RetryRun, runs.Run)
+RUN_LIST = Method("run.list", runs.ListRuns, runs.RunList)
+RUN_ANSWER = Method("run.answer", runs.AnswerRun, runs.Run)
+RUN_SEND = Method("run.send", runs.SendToStory, runs.Run)
+RUN_WATCH = Method("run.watch", runs.WatchRuns, runs.RunList)
+RUN_CHANGED = Method("run.changed", runs.RunsChanged, None)
+RUN_CLEAN = Method("run.clean", runs.CleanRuns, runs.Cleaned)
