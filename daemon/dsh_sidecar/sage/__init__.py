@@ -1,0 +1,1 @@
+"""The pure SAGE router and learner. Importing the package itself does not load numpy."""
