@@ -1,0 +1,4 @@
+- insert:
+    - id: dsh-sidecar
+      name: dsh-sidecar
+      config: {}
