@@ -1,0 +1,119 @@
+"""The executing phase: stories run side by side, each as soon as those it depends on have merged."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+
+from dsh_sidecar.demo.baro.endings import STORY_ERRORS
+from dsh_sidecar.demo.baro.host import GATE_POLL_SECONDS, Host
+from dsh_sidecar.demo.baro.processes import Worker
+from dsh_sidecar.demo.baro.repository import commit_story
+from dsh_sidecar.demo.baro.scenario import Story
+
+
+class Execution:
+    def __init__(self, host: Host, branch: str) -> None:
+        self._host = host
+        self._branch = branch
+        self._stories = host.scenario.stories
+        self._errors = {story.id: story.error for story in self._stories if story.error}
+        if not self._errors and host.scenario.ending in STORY_ERRORS:
+            self._errors[self._stories[-1].id] = STORY_ERRORS[host.scenario.ending]
+        self.merged: list[str] = []
+        self.failed: dict[str, str] = {}
+
+    def run(self) -> None:
+        host = self._host
+        self._report_progress()
+        host.emit("level_started", ordinal=1, story_ids=[s.id for s in self._stories if not s.depends_on])
+        try:
+            self._run_stories()
+        except KeyboardInterrupt:
+            # baro mistakes its own shutdown for a failure, and starts the stories again.
+            for story_id in host.running_stories:
+                self._report_error(story_id, "worker was killed by SIGTERM before it reported")
+            host.emit("recovery_started", attempt=1, story_ids=host.running_stories)
+            for story_id in host.running_stories:
+                host.emit("story_start", id=story_id, title=story_id)
+            raise
+        host.emit("level_completed", ordinal=1, passed=self.merged, failed=list(self.failed))
+
+    def _run_stories(self) -> None:
+        waiting = list(self._stories)
+        under_way: list[Iterator[float]] = []
+        while True:
+            for story in [story for story in waiting if set(story.depends_on) <= set(self.merged)]:
+                waiting.remove(story)
+                under_way.append(self._steps(story))
+            if not under_way:
+                return
+            for steps in list(under_way):
+                if (seconds := next(steps, None)) is None:
+                    under_way.remove(steps)
+                else:
+                    self._host.pause(seconds)
+
+    def _steps(self, story: Story) -> Iterator[float]:
+        """Yields the pause to take before the next step, whichever story's that is."""
+        host, scenario = self._host, self._host.scenario
+        says = story.says or f"Working on: {story.title}"
+        worker = Worker(host, story.id, watchful=True)
+        host.running_stories.append(story.id)
+        host.emit("routed", id=story.id, backend="claude", model="sonnet")
+        host.emit("story_start", id=story.id, title=story.id)
+        host.book_usage(story.id)
+        for count in range(scenario.burst):
+            self._say(story, f"{says} [{count + 1}]")
+        if story is self._stories[0]:
+            self._echo_environment(story)
+        self._say(story, says)
+        host.reach(story.id)
+        yield scenario.pace
+
+        held_since, said = time.monotonic(), 0
+        while host.is_held(story.id):
+            while said < (time.monotonic() - held_since) * scenario.chatter:
+                said += 1
+                self._say(story, f"{says} ({said})")
+            yield GATE_POLL_SECONDS
+
+        if error := self._errors.get(story.id):
+            self.failed[story.id] = error
+            self._report_error(story.id, error)
+        else:
+            host.emit("activity", id=story.id, kind="test", ok=True, text="All tests pass")
+            yield scenario.pace
+            self._merge(story)
+        host.running_stories.remove(story.id)
+        worker.dismiss()
+        yield scenario.pace
+
+    def _merge(self, story: Story) -> None:
+        host = self._host
+        host.emit("critique", id=story.id, verdict="pass", reasoning="It meets its criteria.", violated=[])
+        commit_story(host.invocation.cwd, self._branch, story)
+        self.merged.append(story.id)
+        host.emit("story_complete", id=story.id, duration_secs=1, files_created=1, files_modified=0)
+        host.emit("story_merged", id=story.id, mode="worktree")
+        self._report_progress()
+        host.emit("push_status", id=story.id, success=True, error=None)
+
+    def _echo_environment(self, story: Story) -> None:
+        for echo in self._host.scenario.echo:
+            text = f"{echo.name}={os.environ.get(echo.name, '')[: echo.keep]}"
+            if echo.stderr:
+                print(text, file=sys.stderr)
+            else:
+                self._say(story, text)
+
+    def _say(self, story: Story, text: str) -> None:
+        self._host.emit("activity", id=story.id, kind="agent_msg", text=text)
+
+    def _report_error(self, story_id: str, error: str) -> None:
+        self._host.emit("story_error", id=story_id, error=error, attempt=1, max_retries=1)
+
+    def _report_progress(self) -> None:
+        completed, total = len(self.merged), len(self._stories)
+        percentage = 100 * completed // total if total else 100
+        self._host.emit("progress", completed=completed, total=total, percentage=percentage)
