@@ -1,0 +1,140 @@
+"""Running a plan: the call, its result and the view of it that `status` and the panel show."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from dsh_sidecar.protocol.base import Message, Params
+from dsh_sidecar.protocol.journal import Event
+from dsh_sidecar.protocol.routing import DEFAULT_LEARNER
+from dsh_sidecar.protocol.rpc import Empty, Method
+from dsh_sidecar.protocol.runs import Wait
+from dsh_sidecar.protocol.sage import Bid, Decision, ExecutionState, Mode, Name, SageConfig, Task, TaskOutcome
+
+Status = Literal["planned", "self", "completed", "failed", "aborted", "replanned"]
+Ending = Literal["completed", "failed", "aborted", "blocked"]
+
+
+class Orchestrate(Params):
+    """Give `task` to route and run it, or `routeId` to run or resume a plan.
+
+    A repeated `requestId` joins the same orchestration. `children` says that the caller answers
+    `child.run` and `child.stop`. The keys from `cwd` on are those of `run.start`, for the baro lanes.
+    """
+
+    task: Task | None = None
+    bids: list[Bid] = field(default_factory=list)
+    state: ExecutionState | None = None
+    route_id: Name | None = None
+    config: SageConfig | None = None
+    learner: Name = DEFAULT_LEARNER
+    request_id: Name | None = None
+    session_id: Name | None = None
+    children: bool = False
+    with_events: bool = False
+    cwd: str | None = None
+    command: str | None = None
+    args: list[str] | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    local_only: bool = True
+    dispose_grace_ms: Wait = 5000
+    question_timeout_ms: Wait | None = None
+
+    def __repr__(self) -> str:
+        # `env` holds credentials, and people paste logs into bug reports.
+        return f"Orchestrate(route_id={self.route_id!r}, env_names={list(self.env)})"
+
+
+class RequirementResult(Message, omit_defaults=True):
+    """`verified` is true when the score is baro's verdict, and not the agent's opinion of itself."""
+
+    requirement: str
+    agent_id: str
+    status: Ending
+    score: float
+    verified: bool = False
+    summary: str | None = None
+    artifacts: list[str] = field(default_factory=list)
+    error_code: str | None = None
+    error: str | None = None
+    run_id: str | None = None
+    cost: float | None = None
+    latency_ms: float | None = None
+
+
+class Continuation(Message):
+    """The caller is to go on with the task itself."""
+
+    mode: Literal["self"]
+    agent_id: str
+
+
+class Orchestrated(Message, omit_defaults=True):
+    """`requirementResults` is in task order. `failedAttempts` are those that a replan gave to another."""
+
+    route_id: str
+    status: Status
+    requirement_results: list[RequirementResult]
+    decision: Decision | None = None
+    failed_attempts: list[RequirementResult] = field(default_factory=list)
+    outcome: TaskOutcome | None = None
+    next_decision: Decision | None = None
+    continuation: Continuation | None = None
+    diagnostic: str | None = None
+    persistence_uncertain: bool = False
+    events: list[Event] = field(default_factory=list)
+
+
+class RequirementView(Message):
+    name: str
+    agent_id: str
+    depends_on: list[str]
+    status: Literal["pending", "running"] | Ending
+    score: float | None
+    error_code: str | None
+    run_id: str | None
+
+
+class Orchestration(Message):
+    """It holds no goal or result. `paused` waits for a caller to resume it; `status` is set once finished."""
+
+    route_id: str
+    task_id: str
+    session_id: str | None
+    state: Literal["running", "paused", "finished"]
+    status: Status | None
+    mode: Mode
+    replans: int
+    requirements: list[RequirementView]
+    cost: float
+    budget: float
+    deadline_ms: float
+    created_at: int
+    finished_at: int | None
+
+
+class OrchestrationRef(Params):
+    """Give `routeId`, or any unique prefix of it, or the `requestId` of the call."""
+
+    route_id: Name | None = None
+    request_id: Name | None = None
+
+
+class ListOrchestrations(Params):
+    """Newest first. `live` is running or paused."""
+
+    live: bool = False
+    session_id: Name | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 20
+
+
+class OrchestrationList(Message):
+    orchestrations: list[Orchestration]
+
+
+SAGE_ORCHESTRATE = Method("sage.orchestrate", Orchestrate, Orchestrated)
+SAGE_GET = Method("sage.get", OrchestrationRef, Orchestration)
+SAGE_CANCEL = Method("sage.cancel", OrchestrationRef, Orchestration)
+SAGE_LIST = Method("sage.list", ListOrchestrations, OrchestrationList)
+SAGE_WATCH = Method("sage.watch", Empty, OrchestrationList)
+SAGE_CHANGED = Method("sage.changed", OrchestrationList, None)
