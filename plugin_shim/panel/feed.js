@@ -1,0 +1,126 @@
+// The panel's traffic with the host half: the document comes in, and actions go out.
+
+/** @import { Action, Page, PanelDocument } from './types.js' */
+
+const ROUTE = 'api/dsh-sidecar'
+const NAMESPACE = 'baro-dsh'
+const RETRY_MS = 3000
+
+/**
+ * Rejects with a message that is fit to show.
+ * @param {Action} action
+ */
+export async function send(action) {
+  const response = await fetch(`${ROUTE}.action`, {
+    method: 'POST',
+    headers: { 'content-type': 'application/json' },
+    body: JSON.stringify(action),
+  })
+  if (response.ok) return
+  const refusal = await response.json().catch(() => ({ message: `HTTP ${response.status}` }))
+  throw new Error(refusal.message)
+}
+
+/** The newest document, as a store that React can subscribe to. */
+export class Feed {
+  #page
+  /** @type {PanelDocument} */
+  #document = { daemon: { state: 'connecting', problem: null }, runs: [], orchestrations: [] }
+  /** @type {Set<() => void>} */
+  #listeners = new Set()
+  #attempt = new AbortController()
+
+  /** @param {Page} page */
+  constructor(page) {
+    this.#page = page
+  }
+
+  current = () => this.#document
+
+  /** @param {() => void} listener */
+  subscribe = (listener) => {
+    this.#listeners.add(listener)
+    return () => this.#listeners.delete(listener)
+  }
+
+  /** Follows the document until the returned function is called. */
+  follow() {
+    const unsubscribe = this.#page.connection.state.subscribe(this.#restart)
+    document.addEventListener('visibilitychange', this.#restart)
+    this.#restart()
+    return () => {
+      unsubscribe()
+      document.removeEventListener('visibilitychange', this.#restart)
+      this.#attempt.abort()
+    }
+  }
+
+  #restart = () => {
+    this.#attempt.abort()
+    this.#attempt = new AbortController()
+    // A browser allows six connections to one host: streams held by hidden tabs would starve dsh itself.
+    if (document.hidden) return
+    const { signal } = this.#attempt
+    this.#read(signal).catch(() => {
+      if (signal.aborted) return
+      this.#attempt.abort()
+      this.#show({ ...this.#document, daemon: { state: 'cut', problem: null } })
+      this.#attempt = new AbortController()
+      const retry = setTimeout(this.#restart, RETRY_MS)
+      this.#attempt.signal.addEventListener('abort', () => clearTimeout(retry))
+    })
+  }
+
+  /**
+   * Settles only by failing.
+   * @param {AbortSignal} signal
+   */
+  async #read(signal) {
+    // Listens before asking, so that no write falls between the two.
+    const nextWrite = this.#watchWrites(signal)
+    const first = await (await fetch(`${ROUTE}.panel`, { signal })).json()
+    this.#show(first.document)
+    if (first.source === 'stream') return this.#readStream(signal)
+    for (;;) {
+      await nextWrite()
+      const { namespaces } = (await this.#page.remote.settings.describe()).value
+      signal.throwIfAborted()
+      const stored = namespaces.find(({ ns }) => ns === NAMESPACE)
+      if (!stored) throw new Error(`the ${NAMESPACE} settings are gone`)
+      this.#show(stored.value)
+    }
+  }
+
+  /**
+   * Returns a function that waits for a write. Any number of writes between two calls count as one.
+   * @param {AbortSignal} signal
+   */
+  #watchWrites(signal) {
+    /** @type {PromiseWithResolvers<void>} */
+    let write = Promise.withResolvers()
+    const unlisten = this.#page.remote.$on('settings/document-updated', (namespace) => {
+      if (namespace === NAMESPACE) write.resolve()
+    })
+    signal.addEventListener('abort', unlisten)
+    return async () => {
+      await write.promise
+      write = Promise.withResolvers()
+    }
+  }
+
+  /** @param {AbortSignal} signal */
+  #readStream(signal) {
+    return new Promise((_, reject) => {
+      const stream = new EventSource(`${ROUTE}.stream`)
+      stream.onmessage = (message) => this.#show(JSON.parse(message.data))
+      stream.onerror = reject
+      signal.addEventListener('abort', () => stream.close())
+    })
+  }
+
+  /** @param {PanelDocument} newest */
+  #show(newest) {
+    this.#document = newest
+    for (const listener of this.#listeners) listener()
+  }
+}
