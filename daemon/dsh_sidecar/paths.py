@@ -24,7 +24,7 @@ def state_dir() -> str:
 
 
 def lock_file() -> str:
-    """The live daemon holds a lock on this file, and writes its socket's path into it."""
+    """The live daemon holds a lock on this file, and writes into it its pid and its socket's path, a line each."""
     return f"{state_dir()}/daemon.lock"
 
 
@@ -36,4 +36,9 @@ def log_file() -> str:
 def socket_file() -> str:
     """Where a daemon started in this environment listens."""
     runtime = _xdg("XDG_RUNTIME_DIR", "")
-    return f"{runtime}/{_APP}/daemon.sock" if runtime else f"{state_dir()}/daemon.sock"
+    return f"{runtime}/{_APP}/daemon.sock" if runtime else state_socket_file()
+
+
+def state_socket_file() -> str:
+    """Where it listens when there is no runtime folder."""
+    return f"{state_dir()}/daemon.sock"

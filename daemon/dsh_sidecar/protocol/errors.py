@@ -1,7 +1,5 @@
 """Errors that cross the socket."""
 
-from typing import Any
-
 # JSON-RPC reserves numbers for its own faults. Ours share one, and differ in `data.code`.
 _RPC_NUMBERS = {
     "PARSE_ERROR": -32700,
@@ -16,7 +14,7 @@ _APPLICATION_ERROR = -32000
 class SidecarError(Exception):
     """A refusal or a failure. `code` is stable; `message` names the cause and the next step."""
 
-    def __init__(self, code: str, message: str, /, **data: Any) -> None:
+    def __init__(self, code: str, message: str, /, **data: object) -> None:
         super().__init__(message)
         self.code = code
         self.message = message

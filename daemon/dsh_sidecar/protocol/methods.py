@@ -3,13 +3,13 @@
 from dsh_sidecar.protocol import runs
 from dsh_sidecar.protocol.rpc import Empty, Hello, Method
 
-HELLO = Method("hello", Empty, Hello)
+HELLO = Method("hello", Empty, Hello, is_quick=True)
 RUN_START = Method("run.start", runs.StartRun, runs.Run)
-RUN_GET = Method("run.get", runs.RunRef, runs.Run)
+RUN_GET = Method("run.get", runs.RunRef, runs.Run, is_quick=True)
 RUN_WAIT = Method("run.wait", runs.RunRef, runs.Run)
 RUN_CANCEL = Method("run.cancel", runs.RunRef, runs.Run)
 RUN_RETRY = Method("run.retry", runs.RetryRun, runs.Run)
-RUN_LIST = Method("run.list", runs.ListRuns, runs.RunList)
+RUN_LIST = Method("run.list", runs.ListRuns, runs.RunList, is_quick=True)
 RUN_ANSWER = Method("run.answer", runs.AnswerRun, runs.Run)
 RUN_SEND = Method("run.send", runs.SendToStory, runs.Run)
 RUN_WATCH = Method("run.watch", runs.WatchRuns, runs.RunList)

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
 from dsh_sidecar.protocol.base import Message, Params
+from dsh_sidecar.protocol.errors import SidecarError
 
 PROTOCOL_VERSION = 1
 MAX_REQUEST_BYTES = 8 * 1024 * 1024
@@ -32,6 +33,10 @@ class Fault(Message):
     message: str
     data: dict[str, Any] = msgspec.field(default_factory=dict)
 
+    @classmethod
+    def of(cls, error: SidecarError) -> "Fault":
+        return cls(error.rpc_number, error.message, {"code": error.code, **error.data})
+
 
 class Envelope(Message, omit_defaults=True):
     """Any line on the socket: a request, a notification (no `id`) or a reply (no `method`)."""
@@ -52,6 +57,8 @@ class Method(msgspec.Struct, frozen=True):
     result: type[Any] | None
     # For methods whose callers expect another code than INVALID_PARAMS.
     explain_invalid: Callable[[msgspec.ValidationError], Exception] | None = None
+    # Answered before the next request is read, so that a flood of them cannot pile up replies.
+    is_quick: bool = False
 
 
 class Caller(Protocol):

@@ -45,7 +45,7 @@ class Story(Message):
     error: str | None = None
 
 
-class Milestone(Message, frozen=True, gc=False):
+class Milestone(Message, gc=False):
     """A line of the run's log. `seq` counts from 1, so a reader can tell which lines it has seen."""
 
     seq: int
@@ -77,7 +77,7 @@ class Question(Message):
     settled: Literal["answered", "left_to_baro"] | None = None
 
 
-class RunWarning(Message, frozen=True):
+class RunWarning(Message):
     code: Literal["dirty_tree", "stalled", "output_dropped"]
     text: str
 
@@ -95,6 +95,8 @@ class Outcome(Message):
     text: str
     # Set when the provider, not the work, ended the run: it says nothing about skill.
     provider_fault: Literal["rate_limit", "login"] | None = None
+    # How long baro ran, without time in the queue or with the machine asleep.
+    active_ms: int | None = None
 
 
 class Origin(Params):
@@ -184,7 +186,7 @@ class ListRuns(Params):
     session_id: Name | None = None
     before: Name | None = None
     limit: Annotated[int, Meta(ge=1, le=1000)] = 20
-    # Leaves out the stories, the milestones and the outcome's text.
+    # Leaves out the stories and the milestones.
     brief: bool = False
 
 

@@ -1,0 +1,3 @@
+from dsh_sidecar.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""What baro says and means. Pure: no await, clock, file or database."""

@@ -1,0 +1,50 @@
+"""Builds the typer app, with only the verb that was asked for."""
+
+import importlib
+from typing import Annotated
+
+import typer
+
+from dsh_sidecar import __version__
+
+_VERBS = (
+    *("run", "status", "show", "follow", "wait", "logs", "answer", "send", "cancel", "retry", "clean"),
+    *("sage", "setup", "uninstall", "doctor", "demo", "serve", "start", "stop"),
+)
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"dsh-sidecar {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Supervise baro runs and route work for DeepSeek Harness.
+
+    Example: dsh-sidecar run "Add CSV export to the reports page"
+    """
+
+
+def run_app(args: list[str]) -> None:
+    verbs = args[:1] if args and args[0] in _VERBS else _VERBS
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=verbs is _VERBS,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for verb in verbs:
+        command = importlib.import_module(f"dsh_sidecar.cli.{verb}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=verb)
+        else:
+            app.command(verb)(command)
+    # A markdown list is text, not an option. The space that says so is trimmed from a goal later.
+    app([f" {arg}" if arg.startswith("- ") else arg for arg in args], prog_name="dsh-sidecar")

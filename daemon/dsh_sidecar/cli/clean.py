@@ -1,0 +1,41 @@
+from typing import Annotated
+
+import typer
+
+from dsh_sidecar.cli.options import Json, milliseconds
+from dsh_sidecar.cli.output import plain, print_json
+from dsh_sidecar.client.connection import call
+from dsh_sidecar.text import counted
+
+_DAY_MS = 86_400_000
+
+
+def command(
+    older_than: Annotated[
+        int | None,
+        typer.Option(
+            parser=milliseconds, metavar="TIME", help="Remove runs that ended this long ago; 0 removes all."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Remove old finished runs, and list what baro left.
+
+    Live runs and learning are never touched, and no worktree or branch is deleted.
+
+    Example: dsh-sidecar clean --older-than 7d
+    """
+    cleaned = call("run.clean", {"olderThanDays": older_than and older_than / _DAY_MS})
+    if as_json:
+        print_json(cleaned)
+        return
+    print(
+        f"Removed {counted(cleaned['runsRemoved'], 'finished run')}, {cleaned['bytesFreed'] / 1e6:,.1f} MB."
+    )
+    for left in cleaned["leftovers"]:
+        lines = [f"  worktree  {path}" for path in left["worktrees"]] + [
+            f"  branch    {b}" for b in left["branches"]
+        ]
+        print(plain("\n".join([f"\nbaro left these in {left['repository']}:", *lines])))
+    if cleaned["leftovers"]:
+        print("\nThey may hold work. Remove them with `git worktree remove` and `git branch -d`.")

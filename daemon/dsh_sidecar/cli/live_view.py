@@ -1,0 +1,103 @@
+"""A run drawn live in a terminal. All text goes through `Text`, which reads no markup."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from dsh_sidecar.cli import describe
+from dsh_sidecar.cli.output import plain
+
+_PHASES = ("intake", "architect", "planning", "executing", "finalizing")
+_STORY_STYLES = {"running": "cyan", "merged": "green", "failed": "red", "suspended": "yellow"}
+_FIXED_ROWS = 10
+
+
+@contextmanager
+def open_live_view() -> Iterator[Callable[[dict[str, Any]], None]]:
+    console = Console()
+    shown: dict[str, Any] = {}
+    with Live(
+        console=console, refresh_per_second=2, get_renderable=lambda: _draw(shown, console) if shown else ""
+    ) as live:
+
+        def show(run: dict[str, Any]) -> None:
+            shown.update(run)
+            live.refresh()
+
+        yield show
+    print()
+
+
+def _draw(run: dict[str, Any], console: Console) -> RenderableType:
+    parts: list[RenderableType] = [
+        _line((run["label"], "bold")),
+        _phases(run, console.width),
+        _totals(run, console.width),
+    ]
+    parts += _stories(run["stories"], max(3, console.height - _FIXED_ROWS))
+    if run["activity"] and not run["outcome"]:
+        parts.append(_line((run["activity"], "dim")))
+    return Group(*parts, *(Text(plain(notice), "yellow") for notice in describe.notices(run)))
+
+
+def _line(*pieces: tuple[str, str]) -> Text:
+    return Text.assemble(*((plain(text), style) for text, style in pieces), no_wrap=True, overflow="ellipsis")
+
+
+def _phases(run: dict[str, Any], width: int) -> Text:
+    if run["state"] == "queued":
+        return _line(("queued: waiting for its work tree or a free slot", "yellow"))
+    now = _PHASES.index(run["phase"])
+    outcome = run["outcome"]
+    # The marks carry the meaning where there is no colour.
+    current = (
+        ("▸", "bold cyan")
+        if not outcome
+        else ("✓", "green")
+        if outcome["stopReason"] == "completed"
+        else ("✗", "red")
+    )
+    looks = [("✓", "green")] * now + [current] + [("·", "dim")] * (len(_PHASES) - now - 1)
+    pieces = [(f"{mark} {phase}  ", style) for phase, (mark, style) in zip(_PHASES, looks, strict=True)]
+    return _line(*(pieces if sum(len(text) for text, _ in pieces) <= width else [pieces[now]]))
+
+
+def _totals(run: dict[str, Any], width: int) -> Table:
+    progress, cost = run["progress"], run["usage"]["costUsd"]
+    facts = [
+        f"{describe.story_count(run)} stories" if progress["total"] else "no stories yet",
+        *([describe.elapsed(run)] if run["startedAt"] else []),
+        *([] if cost is None else [f"≥ {describe.dollars(cost)}"]),
+    ]
+    bar = ProgressBar(
+        progress["total"] or 1, progress["completed"], width=min(30, width // 4), complete_style="cyan"
+    )
+    row = Table.grid(padding=(0, 2))
+    row.add_row(bar, _line((" · ".join(facts), "")))
+    return row
+
+
+def _stories(stories: list[dict[str, Any]], room: int) -> list[RenderableType]:
+    shown = [story for story in stories if story["state"] != "dropped"]
+    hidden = max(0, len(shown) - room)
+    if hidden:
+        urgency = {"failed": 0, "running": 1, "merged": 3}
+        shown = sorted(shown, key=lambda story: urgency.get(story["state"], 2))[:room]
+    lines: list[RenderableType] = [
+        _line(
+            (
+                f"  {describe.STORY_MARKS[story['state']]} {story['id']}",
+                _STORY_STYLES.get(story["state"], "dim"),
+            ),
+            (f"  {story['title']}  ", ""),
+            (describe.story_detail(story, stories), "red" if story["error"] else "dim"),
+        )
+        for story in shown
+    ]
+    return [*lines, _line((f"  and {hidden} more", "dim"))] if hidden else lines

@@ -1,0 +1,38 @@
+"""The entry point. It loads as little as it can, because start-up is most of a command's cost."""
+
+import os
+import sys
+
+from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.text import plain
+
+_USAGE_ERRORS = ("COMMAND_NOT_FOUND", "CREDENTIAL_EXPOSED", "RUN_NOT_FOUND", "RUN_AMBIGUOUS")
+
+
+def main() -> None:
+    if sys.platform != "linux":
+        sys.exit("dsh-sidecar runs on Linux only: it needs Linux's subreapers and pidfds to leave no orphan.")
+    try:
+        try:
+            _dispatch(sys.argv[1:])
+        finally:
+            sys.stdout.flush()
+    except SidecarError as error:
+        print(f"error: {plain(error.message)}", file=sys.stderr)
+        sys.exit(2 if "INVALID" in error.code or error.code in _USAGE_ERRORS else 1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        os._exit(141)  # As SIGPIPE would. A normal exit would try the flush again.
+
+
+def _dispatch(args: list[str]) -> None:
+    # Prompts and status bars run this one all day, and typer would triple its cost.
+    if args in (["status"], ["status", "--json"]):
+        from dsh_sidecar.cli.overview import print_overview
+
+        print_overview(as_json="--json" in args)
+    else:
+        from dsh_sidecar.cli.app import run_app
+
+        run_app(args)

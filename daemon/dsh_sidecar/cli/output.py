@@ -1,0 +1,28 @@
+"""Plain output, for a terminal or a pipe."""
+
+import json
+import os
+import sys
+
+from dsh_sidecar.text import duration, plain
+
+__all__ = ["duration", "plain", "print_json", "print_table"]
+
+_MIN_LAST_COLUMN = 12
+
+
+def print_json(value: object) -> None:
+    # Escaped to ASCII, so that no control character of any kind reaches a terminal.
+    print(json.dumps(value, indent=2 if sys.stdout.isatty() else None), flush=True)
+
+
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    """In a terminal, the last column is cut to fit."""
+    lines = [[" ".join(plain(cell).split()) for cell in row] for row in (header, *rows)]
+    widths = [max(len(line[column]) for line in lines) for column in range(len(header) - 1)]
+    columns = os.get_terminal_size().columns if sys.stdout.isatty() else 0
+    room = max(columns - sum(widths) - 2 * len(widths), _MIN_LAST_COLUMN)
+    for *cells, last in lines:
+        if columns and len(last) > room:
+            last = last[: room - 1] + "…"
+        print("  ".join([*map(str.ljust, cells, widths), last]).rstrip())

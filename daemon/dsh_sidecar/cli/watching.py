@@ -1,0 +1,79 @@
+"""Follows a run to its end, through daemon restarts, and exits as its outcome says."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from dsh_sidecar.cli import describe
+from dsh_sidecar.cli.output import plain, print_json
+from dsh_sidecar.client.connection import connect
+from dsh_sidecar.protocol.errors import SidecarError
+
+Run = dict[str, Any]
+
+_EXIT_CODES = {"completed": 0, "error": 1, "max-tokens": 3, "aborted": 130}
+
+
+def await_run(
+    run_id: str, on_change: Callable[[Run], None] | None = None, *, method: str = "run.wait"
+) -> Run:
+    """The finished run. `method` is `run.wait` or `run.cancel`."""
+    while True:
+        try:
+            with connect() as daemon:
+                if on_change:
+                    for run in daemon.call("run.watch", {"runId": run_id})["runs"]:
+                        on_change(run)
+                # The feed is throttled, so the end is waited for apart from it.
+                daemon.send(method, {"runId": run_id})
+                while "result" not in (message := daemon.receive()):
+                    if on_change:
+                        on_change(message["params"]["runs"][0])
+        except SidecarError as error:
+            if error.code != "DAEMON_GONE":
+                raise
+        else:
+            finished: Run = message["result"]
+            if on_change:
+                on_change(finished)
+            return finished
+
+
+def watch_run(run_id: str) -> Run:
+    """Shows the run until it ends: live in a terminal, as plain lines in a pipe."""
+    if not sys.stdout.isatty():
+        return await_run(run_id, _Lines().show)
+    from dsh_sidecar.cli.live_view import open_live_view  # rich is slow to import.
+
+    with open_live_view() as show:
+        return await_run(run_id, show)
+
+
+def print_outcome(run: Run, *, as_json: bool) -> None:
+    if as_json:
+        print_json(run)
+    else:
+        print(plain(run["outcome"]["text"]))
+
+
+def exit_with_outcome(run: Run, *, as_json: bool) -> NoReturn:
+    print_outcome(run, as_json=as_json)
+    sys.exit(_EXIT_CODES[run["outcome"]["stopReason"]])
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._standing = ""
+        self._last_seq = 0
+        self._notices: list[str] = []
+
+    def show(self, run: Run) -> None:
+        fresh = [milestone for milestone in run["milestones"] if milestone["seq"] > self._last_seq]
+        lines = [describe.milestone_line(milestone) for milestone in fresh]
+        standing, notices = describe.standing(run), describe.notices(run)
+        if standing != self._standing:
+            lines.append(f"[{standing}]")
+        for line in lines + [notice for notice in notices if notice not in self._notices]:
+            print(plain(line), flush=True)
+        self._standing, self._notices = standing, notices
+        self._last_seq = fresh[-1]["seq"] if fresh else self._last_seq

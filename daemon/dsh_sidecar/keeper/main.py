@@ -1,0 +1,229 @@
+"""The keeper's life, in order: wait for `go`, start baro, relay, end the tree, publish the exit.
+
+Its orders arrive on stdin, from memory, so that a queued run keeps its credentials through a daemon
+restart with none of them on disk.
+"""
+
+import marshal
+import os
+import select
+import signal
+import time
+
+from dsh_sidecar.keeper import contract, tree
+from dsh_sidecar.keeper.baro_process import BaroProcess
+from dsh_sidecar.keeper.output import Output
+
+_READ_BYTES = 64 * 1024
+_STDERR_CAP = 16 * 1024 * 1024
+# However chatty baro is, the daemon is woken no more often than this.
+_WAKE_INTERVAL = 0.2
+_DISK_RETRY_INTERVAL = 1.0
+# In a burst of small writes, a short pause lets one read take many lines.
+_BURST_PAUSE = 0.002
+
+
+class Keeper:
+    def __init__(self, orders_fd: int) -> None:
+        with open(orders_fd, "rb", closefd=False) as file:
+            orders = marshal.loads(file.read())
+        os.dup2(os.open(os.devnull, os.O_RDONLY), orders_fd)
+        self._orders = orders
+        fds = orders["fds"]
+        for fd in fds.values():
+            os.set_inheritable(fd, False)
+        self._control: int = fds[contract.CONTROL]
+        self._wake: int = fds[contract.WAKE]
+
+        self._mask = None
+        if orders["credentials"]:
+            from dsh_sidecar.keeper.masking import Masker  # It brings in `json`, which is large.
+
+            self._mask = Masker(orders["credentials"]).mask
+        self._stream = Output(
+            fds[contract.STREAM], cap=orders["cap"], essential_marks=orders["essentialMarks"], mask=self._mask
+        )
+        self._stderr = Output(fds[contract.STDERR], cap=_STDERR_CAP, essential_marks=[], mask=self._mask)
+
+        self._signals, signal_sink = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(signal_sink, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda number, frame: None)
+
+        self._baro: BaroProcess | None = None
+        self._outputs: dict[int, Output] = {}
+        self._commands = b""
+        self._is_over = False
+        self._status: dict[str, int | str] = {"format": contract.FORMAT, "pid": os.getpid()}
+        self._published: dict[str, int | str] = {}
+        self._started = self._last_read = self._last_wake = 0.0
+        self._deadline: float | None = None
+        self._has_news = False
+
+    def run(self) -> None:
+        tree.claim_descendants(self._orders["runId"])
+        while not (self._is_over or (self._baro and self._baro.is_gone)):
+            for fd in self._wait(self._save()):
+                if fd == self._control:
+                    self._read_commands()
+                elif fd == self._signals:
+                    self._read_signals()
+                elif fd in self._outputs:
+                    self._relay(fd)
+            if self._baro:
+                if self._deadline is not None and time.monotonic() >= self._deadline:
+                    self._stop("timeout")
+                self._baro.flush_input()
+                self._baro.escalate()
+        self._finish()
+
+    def _wait(self, is_saved: bool) -> list[int]:
+        now = time.monotonic()
+        if self._has_news and now >= self._last_wake + _WAKE_INTERVAL:
+            self._wake_daemon(now)
+        times = [
+            self._deadline,
+            self._baro.next_step_at if self._baro else None,
+            self._last_wake + _WAKE_INTERVAL if self._has_news else None,
+            None if is_saved else now + _DISK_RETRY_INTERVAL,
+        ]
+        due = min([at for at in times if at is not None], default=None)
+        poll = select.poll()
+        for fd in (self._control, self._signals, *self._outputs):
+            poll.register(fd, select.POLLIN)
+        if self._baro and self._baro.unsent and self._baro.stdin is not None:
+            poll.register(self._baro.stdin, select.POLLOUT)
+        # poll() takes at most 24 days.
+        return [fd for fd, _ in poll.poll(None if due is None else min(max(due - now, 0), 86_400) * 1000)]
+
+    def _wake_daemon(self, now: float) -> None:
+        self._has_news, self._last_wake = False, now
+        try:  # noqa: SIM105 - contextlib is large
+            os.write(self._wake, b".")
+        except BlockingIOError:
+            pass  # No daemon has read for a long time. The next one reads everything anyway.
+
+    def _read_commands(self) -> None:
+        *lines, self._commands = (self._commands + os.read(self._control, _READ_BYTES)).split(b"\n")
+        for line in lines:
+            command, _, rest = line.partition(b" ")
+            if command == contract.GO:
+                self._start()
+            elif command == contract.STOP and rest.isalpha():
+                self._stop(rest.decode())
+            elif command == contract.INPUT and self._baro:
+                self._baro.send_line(rest)
+            elif command == contract.CLOSE_INPUT and self._baro:
+                self._baro.close_input()
+
+    def _read_signals(self) -> None:
+        numbers = set(os.read(self._signals, _READ_BYTES))
+        if self._baro:
+            self._baro.reap()
+        if numbers - {signal.SIGCHLD}:
+            self._stop("interrupted")
+
+    def _start(self) -> None:
+        if self._baro or self._is_over:
+            return
+        orders = self._orders
+        try:
+            self._baro = BaroProcess(
+                orders["runId"], orders["argv"], orders["env"], orders["cwd"], orders["graceMs"] / 1000
+            )
+        except OSError as error:
+            self._stderr.take(os.fsencode(f"Cannot start baro: {error.filename}: {error.strerror}\n"))
+            self._is_over = True
+            return
+        self._outputs = {self._baro.stdout: self._stream, self._baro.stderr: self._stderr}
+        self._status["startedAt"] = _wall_ms()
+        # The monotonic clock stands still while the machine sleeps.
+        self._started = time.monotonic()
+        if orders["timeoutMs"]:
+            self._deadline = self._started + orders["timeoutMs"] / 1000
+
+    def _stop(self, cause: str) -> None:
+        self._deadline = None
+        if "stopCause" in self._status or (self._baro and self._baro.exit_code is not None):
+            return
+        # What baro had written by now came before the stop, so a `done` in it stands.
+        self._drain()
+        self._stream.save_tail()
+        self._status.update(stopCause=cause, stopOffset=self._stream.size)
+        if self._baro:
+            self._save()
+            self._baro.begin_ending()
+        else:
+            self._is_over = True
+
+    def _relay(self, fd: int) -> None:
+        size = self._read(fd)
+        now = time.monotonic()
+        if 0 < size < _READ_BYTES // 4 and now - self._last_read < _BURST_PAUSE:
+            time.sleep(_BURST_PAUSE)
+        self._last_read = time.monotonic()
+
+    def _read(self, fd: int) -> int:
+        try:
+            data = os.read(fd, _READ_BYTES)
+        except BlockingIOError:
+            return 0
+        if data:
+            self._outputs[fd].take(data)
+            self._has_news = True
+        else:
+            self._outputs.pop(fd).end()
+        return len(data)
+
+    def _drain(self) -> None:
+        for fd in list(self._outputs):
+            # A pipe holds at most 1 MiB, and a baro that never pauses must not keep us here.
+            for _ in range(16):
+                if self._read(fd) < _READ_BYTES:
+                    break
+
+    def _save(self) -> bool:
+        # The status goes first: a reader must know of a stop before it sees the lines after it.
+        return self._publish_status() & self._stream.flush() & self._stderr.flush()
+
+    def _publish_status(self) -> bool:
+        if self._status != self._published:
+            path = f"{self._orders['folder']}/{contract.STATUS}"
+            # Its values are numbers and plain words, so their repr differs from JSON only in the quotes.
+            text = repr(self._status).replace("'", '"')
+            try:
+                with open(f"{path}.new", "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                    file.write(text)
+                os.replace(f"{path}.new", path)
+            except FileNotFoundError:
+                self._stop("interrupted")  # The folder was deleted, so nobody can reach this run again.
+            except OSError:
+                return False
+            self._published = dict(self._status)
+            self._has_news = True
+        return True
+
+    def _finish(self) -> None:
+        self._drain()
+        ending = {"endedAt": _wall_ms()}
+        if self._baro:
+            ending["activeMs"] = round((time.monotonic() - self._started) * 1000)
+            if self._baro.exit_code is not None:
+                ending["exitCode"] = self._baro.exit_code
+        self._stream.end()
+        self._stderr.end()
+        # On a full disk the result waits here for room, rather than being lost.
+        while not (self._save() and self._stream.flush(durably=True)):
+            time.sleep(_DISK_RETRY_INTERVAL)
+        self._status.update(ending, droppedLines=self._stream.dropped_lines)
+        while not self._publish_status():
+            time.sleep(_DISK_RETRY_INTERVAL)
+
+
+def _wall_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def main() -> None:
+    Keeper(0).run()
+    os._exit(0)  # The caller's answer waits for this exit, and there is nothing left to tidy.

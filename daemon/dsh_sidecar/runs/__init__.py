@@ -1,0 +1,1 @@
+"""Supervision: admission, the queue, re-attachment, limits and the throttled feed."""

@@ -1,0 +1,148 @@
+"""Checks what a client asks for, and settles it into a request that holds no credential."""
+
+import os
+import shutil
+import time
+from collections.abc import Mapping
+
+import anyio
+import msgspec
+
+from dsh_sidecar.baro import command
+from dsh_sidecar.config import Config
+from dsh_sidecar.keeper.contract import FORMAT
+from dsh_sidecar.protocol.base import Message
+from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.runs import StartRun
+from dsh_sidecar.runs import git
+from dsh_sidecar.runs.environment import credentials_in, run_environment
+from dsh_sidecar.runs.programs import output_of
+from dsh_sidecar.text import one_line
+
+_LABEL_LENGTH = 80
+# A shorter value, such as the password `postgres`, may be in a goal as an ordinary word.
+_DISTINCTIVE_LENGTH = 12
+_HELP_TIMEOUT = 15
+
+
+class Request(Message, kw_only=True):
+    """`start` has its defaults filled in and `env` emptied. `search_path` and `home` are the submitter's."""
+
+    format: int
+    run_id: str
+    created_at: int
+    start: StartRun
+    env_names: list[str]
+    work_tree: str
+    search_path: str
+    home: str | None
+
+    def tool_environment(self) -> dict[str, str]:
+        """For git and other programs that we run on the run's behalf."""
+        return {"PATH": self.search_path} | ({"HOME": self.home} if self.home else {})
+
+
+class Launch(msgspec.Struct):
+    """What only the keeper may hold."""
+
+    argv: list[str]
+    env: dict[str, str]
+    credentials: list[str]
+
+    def __repr__(self) -> str:
+        return f"Launch({self.argv[0]!r})"
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def settle(start: StartRun, submitter_env: Mapping[str, str], config: Config) -> tuple[Request, Launch]:
+    """Raises, with the cause and the next step, before anything exists that would need undoing."""
+    goal = command.checked_goal(start.goal)
+    cwd = _checked_directory(start.cwd)
+    env = run_environment(submitter_env, start.env)
+    search_path = env.get("PATH", os.defpath)
+    program = _program(config.command if start.command is None else start.command, search_path)
+    args = config.args if start.args is None else start.args
+    flags = command.flags(args, cwd=cwd, local_only=start.local_only)
+    credentials = credentials_in(env)
+    _refuse_credentials({"goal": goal, "label": start.label or "", "args": " ".join(args)}, credentials)
+    settled = msgspec.structs.replace(
+        start,
+        goal=goal,
+        cwd=cwd,
+        label=one_line((start.label or "").strip() or goal, _LABEL_LENGTH),
+        command=program,
+        args=args,
+        env={},
+        question_timeout_ms=config.question_timeout_ms
+        if start.question_timeout_ms is None
+        else start.question_timeout_ms,
+        timeout_ms=start.timeout_ms or config.timeout_ms,
+        max_cost_usd=start.max_cost_usd or config.max_cost_usd,
+    )
+    request = Request(
+        format=FORMAT,
+        run_id=os.urandom(6).hex(),
+        created_at=now_ms(),
+        start=settled,
+        env_names=sorted(start.env),
+        work_tree=git.work_tree_of(cwd),
+        search_path=search_path,
+        home=env.get("HOME"),
+    )
+    return request, Launch([program, *flags], {"BARO_RUN_ID": request.run_id} | env, credentials)
+
+
+async def needs_goal_file(request: Request, launch: Launch) -> bool:
+    """Whether the goal is too long for an argument. Raises if this baro has no other way to take it."""
+    goal = request.start.goal
+    if len(goal) <= command.MAX_ARGUMENT_GOAL:
+        return False
+    # baro's version number is unreliable, so its help is asked instead.
+    with anyio.move_on_after(_HELP_TIMEOUT):
+        usage = await output_of([launch.argv[0], "--help"], cwd=request.start.cwd, env=launch.env)
+        if command.GOAL_FILE_FLAG in (usage or ""):
+            return True
+    raise command.goal_too_long(goal, command.MAX_ARGUMENT_GOAL)
+
+
+def _checked_directory(cwd: str) -> str:
+    shown = one_line(cwd, 300)
+    if not os.path.isabs(cwd):
+        raise SidecarError("CWD_INVALID", f"`cwd` {shown!r} is not an absolute path. Give the full path.")
+    if not os.path.isdir(cwd):
+        raise SidecarError("CWD_INVALID", f"There is no directory {shown}. Create it, or correct `cwd`.")
+    if not os.access(cwd, os.W_OK | os.X_OK):
+        raise SidecarError("CWD_INVALID", f"{shown} is not writable. Change its permissions, or `cwd`.")
+    return cwd.rstrip("/") or "/"
+
+
+def _program(name: str, search_path: str) -> str:
+    shown = one_line(name, 300)
+    if "/" in name and not os.path.isabs(name):
+        raise SidecarError(
+            "COMMAND_NOT_FOUND", f"`command` {shown!r} is relative. Give a name on PATH or a full path."
+        )
+    # A relative entry would be looked up in the daemon's directory, not the submitter's.
+    directories = os.pathsep.join(filter(os.path.isabs, search_path.split(os.pathsep)))
+    if "\0" not in name and (found := shutil.which(name, path=directories)):
+        return found
+    cause = "is not an executable file" if os.path.exists(name) else "was not found"
+    place = "" if "/" in name else " on PATH"
+    raise SidecarError(
+        "COMMAND_NOT_FOUND",
+        f"The command {shown!r} {cause}{place}. Install baro (`npm install -g baro-ai`), "
+        "or set `command` to its full path.",
+    )
+
+
+def _refuse_credentials(fields: dict[str, str], credentials: list[str]) -> None:
+    for name, text in fields.items():
+        if any(len(credential) >= _DISTINCTIVE_LENGTH and credential in text for credential in credentials):
+            raise SidecarError(
+                "CREDENTIAL_EXPOSED",
+                f"`{name}` holds a credential from `env`, and would be saved and shown by `ps`. "
+                "Name the variable instead of its value.",
+            )

@@ -1,0 +1,1 @@
+"""The socket, dispatch, the lock and systemd: what puts the daemon together."""

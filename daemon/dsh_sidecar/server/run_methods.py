@@ -1,0 +1,44 @@
+"""The handlers of `hello` and `run.*`."""
+
+import os
+
+from dsh_sidecar import __version__
+from dsh_sidecar.protocol import methods
+from dsh_sidecar.protocol.rpc import PROTOCOL_VERSION, Caller, Empty, Handler, Hello, Method
+from dsh_sidecar.protocol.runs import ListRuns, RunList, WatchRuns
+from dsh_sidecar.runs.supervisor import Supervisor
+
+
+def handlers(supervisor: Supervisor) -> dict[Method, Handler]:
+    async def hello(params: Empty, caller: Caller) -> Hello:
+        return Hello(PROTOCOL_VERSION, __version__, os.getpid())
+
+    async def list_runs(params: ListRuns, caller: Caller) -> RunList:
+        return RunList(await supervisor.list(params))
+
+    async def watch(params: WatchRuns, caller: Caller) -> RunList:
+        run = await supervisor.get(params.run_id) if params.run_id else None
+        watcher = supervisor.feed.watch(run.run_id if run else None)
+
+        async def relay() -> None:
+            with watcher:
+                async for update in watcher:
+                    await caller.notify(methods.RUN_CHANGED.name, update)
+
+        caller.attach(relay)
+        # A run that finished long ago has left the feed.
+        return RunList(watcher.snapshot or ([run] if run else []))
+
+    return {
+        methods.HELLO: hello,
+        methods.RUN_START: lambda params, caller: supervisor.start(params, caller.environ()),
+        methods.RUN_GET: lambda params, caller: supervisor.get(params.run_id),
+        methods.RUN_WAIT: lambda params, caller: supervisor.wait(params.run_id),
+        methods.RUN_CANCEL: lambda params, caller: supervisor.cancel(params.run_id),
+        methods.RUN_RETRY: lambda params, caller: supervisor.retry(params, caller.environ()),
+        methods.RUN_LIST: list_runs,
+        methods.RUN_ANSWER: lambda params, caller: supervisor.answer(params.run_id, params.text),
+        methods.RUN_SEND: lambda params, caller: supervisor.send(params.run_id, params.story_id, params.text),
+        methods.RUN_WATCH: watch,
+        methods.RUN_CLEAN: lambda params, caller: supervisor.clean(params.older_than_days),
+    }
