@@ -103,6 +103,7 @@ class SageConfig(Params):
     default_deadline_ms: Positive = 120.0 * _MINUTE_MS
     auto_orchestrate: bool = False
     max_delegation_depth: Annotated[int, Meta(ge=0, le=32)] = 1
+    max_replans: Annotated[int, Meta(ge=0, le=20)] = 2
     session_event_log: bool = False
     weights: Weights = field(default_factory=Weights)
 
@@ -268,7 +269,7 @@ class Exclusion(Message):
     """Why an agent could not be used."""
 
     agent_id: str
-    reason: Literal["failed", "unavailable", "permission", "budget", "deadline", "team"]
+    reason: Literal["failed", "unavailable", "permission", "budget", "deadline"]
     detail: str
 
 
@@ -306,20 +307,23 @@ class SkillStats(Message):
     """`learned` is the expected score on a typical task, and `uncertainty` its standard deviation."""
 
     skill: str
-    declared: float
+    declared: float | None
     learned: float
     uncertainty: float
     outcomes: float
 
 
 class AgentStats(Message):
-    """Cost and latency are for a whole task done alone: as quoted, and as now expected."""
+    """Cost and latency are for a whole task done alone: as quoted, and as now expected.
+
+    What comes from a card is null for an agent known only from an import.
+    """
 
     agent_id: str
     outcomes: float
-    quoted_cost: float
-    cost: float
-    quoted_latency_ms: float
-    latency_ms: float
+    quoted_cost: float | None
+    cost: float | None
+    quoted_latency_ms: float | None
+    latency_ms: float | None
     timed_outcomes: float
     skills: list[SkillStats]

@@ -3,27 +3,28 @@
 from msgspec import field
 
 from dsh_sidecar.protocol.base import Message
-from dsh_sidecar.protocol.sage import Agent, Mode, TaskOutcome
+from dsh_sidecar.protocol.sage import Agent, Amount, Fraction, Mode, Name, TaskOutcome
 
 # An agent's score of its own work counts for this much of a verified result.
 SELF_REPORT_WEIGHT = 0.3
+_UNSTATED_SKILL = 0.5
 
 
 class StepRecord(Message):
     """`share` is of the whole task. `after` holds the positions of the earlier steps that it depends on."""
 
-    requirement: str
-    skill: str
-    agent_id: str
-    declared: float
-    share: float
+    requirement: Name
+    skill: Name
+    agent_id: Name
+    declared: Fraction
+    share: Fraction
     after: list[int] = field(default_factory=list)
 
 
 class Quote(Message):
     """A member's price and time for a whole task, before anything learned is applied."""
 
-    cost: float
+    cost: Amount
     latency_ms: float
 
 
@@ -34,32 +35,68 @@ class PlanRecord(Message):
     steps: list[StepRecord]
     quotes: dict[str, Quote]
     coordination_loss: float = 0.0
-    context_loss: float = 0.0
+    switch_loss: float = 0.0
+
+    @property
+    def workers(self) -> list[str]:
+        """The members that own a step, sorted. A leading incumbent may own none."""
+        return sorted({step.agent_id for step in self.steps})
 
 
 class Evidence(Message):
     """An outcome of a plan.
 
-    `weight` scales what the scores teach; measured cost and time always count in full. `skipped` names
+    With a `weight` below 1, each score counts for that much of one pass or fail, except for the
+    requirements in `verified`. Measured cost and time always count in full. `skipped` names
     requirements that say nothing about skill: cancelled, blocked, or stopped by the provider.
-    `verified` names those whose scores count in full, whatever `weight` is.
     """
 
     plan: PlanRecord
     outcome: TaskOutcome
-    weight: float = 1.0
+    weight: Fraction = 1.0
     skipped: list[str] = field(default_factory=list)
     verified: list[str] = field(default_factory=list)
+
+    @property
+    def judged_steps(self) -> list[StepRecord]:
+        """The steps that the outcome speaks of. The success of an unfinished plan speaks of none."""
+        if not self.skipped:
+            return self.plan.steps
+        skipped = set(self.skipped)
+        return [
+            step
+            for step in self.plan.steps
+            if step.requirement not in skipped and self.score_of(step) is not None
+        ]
+
+    def score_of(self, step: StepRecord) -> float | None:
+        outcome = self.outcome
+        return outcome.requirement_scores.get(step.requirement, outcome.agent_scores.get(step.agent_id))
+
+
+class Entry(Message, array_like=True):
+    """One addition to a tally, and how far that tally had faded by then."""
+
+    kind: str
+    name: str
+    precision: float
+    total: float
+    faded: float
 
 
 class Lesson(Message):
     """What learning from some evidence added, so that a correction can take it back."""
 
     evidence: Evidence
-    scores: list[tuple[float, float]] = field(default_factory=list)
+    entries: list[Entry]
 
 
-def solo_plan(agent: Agent, skill: str) -> PlanRecord:
-    """The record of a whole task that `agent` did alone without being routed."""
-    step = StepRecord(skill, skill, agent.agent_id, agent.skills.get(skill, 0.0), share=1.0)
+def assumed_skill(agent: Agent, skill: str) -> float:
+    """For work that an agent gets whether or not its card lists the skill."""
+    return agent.skills.get(skill, _UNSTATED_SKILL)
+
+
+def solo_plan(agent: Agent, skill: str, share: float = 1.0) -> PlanRecord:
+    """The record of one step that `agent` did without being routed. `share` is its part of a whole task."""
+    step = StepRecord(skill, skill, agent.agent_id, assumed_skill(agent, skill), share)
     return PlanRecord("handoff", [step], {agent.agent_id: Quote(agent.cost, agent.latency_ms)})

@@ -58,8 +58,6 @@ def check_config(config: SageConfig) -> None:
 def check_input(request: RouteInput, agent_ids: Collection[str], skills: Collection[str]) -> None:
     """`agent_ids` and `skills` are the config's."""
     _check_task(request.task)
-    for position, bid in enumerate(request.bids):
-        _check_known([bid.agent_id], agent_ids, _INVALID_INPUT, f"bids[{position}].agentId", "agent")
     if request.state:
         _check_state(request.state, request.task, agent_ids)
     for position, each in enumerate(request.task.requirements):

@@ -1,0 +1,82 @@
+"""SAGE's question: go on alone, hand off, or lead a team, and who does which step?"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.sage import Decision, Exclusion, Requirement, RouteInput, SageConfig, Task
+from dsh_sidecar.sage.catalog import Catalog
+from dsh_sidecar.sage.decision import abridged, beyond_limits, decide, record
+from dsh_sidecar.sage.evidence import PlanRecord, assumed_skill
+from dsh_sidecar.sage.learner import Learner
+from dsh_sidecar.sage.problem import Problem
+from dsh_sidecar.sage.search import search
+from dsh_sidecar.sage.validation import check_config, check_input
+
+
+class Route(NamedTuple):
+    decision: Decision
+    plan: PlanRecord
+
+
+class Router:
+    """Holds a catalog and no learning. The same question and learner always give the same answer."""
+
+    def __init__(self, config: SageConfig) -> None:
+        check_config(config)
+        self._config = config
+        self._catalog = Catalog(config.agents, config.incumbent_id)
+
+    def route(self, request: RouteInput, learner: Learner) -> Route:
+        """Raises SAGE_ROUTE_NO_ELIGIBLE_AGENT, with `excluded` and `nearest`, when no plan fits."""
+        catalog = self._catalog
+        check_input(request, catalog.columns, catalog.rows)
+        failed = request.state.failed_agents if request.state else []
+        allowed, excluded = catalog.screen(request.task.required_permissions, failed)
+        if not allowed:
+            raise _no_plan(excluded, None)
+        problem = Problem(self._config, catalog, allowed, request, learner.estimates)
+        ranked = search(problem)
+        best, plan = ranked[0], record(problem, ranked[0])
+        if best.overrun:
+            nearest = decide(problem, ranked, plan, excluded)
+            raise _no_plan(excluded + beyond_limits(problem, frozenset(), alone=True), nearest)
+        excluded += beyond_limits(problem, best.team, alone=False)
+        return Route(decide(problem, ranked, plan, excluded), plan)
+
+    def choose(self, agent_ids: Collection[str], skill: str, learner: Learner) -> Route:
+        """Hands a whole task to the best of these agents. The default limits only set the scale of cost and time."""
+        agents = [
+            replace(agent, skills={skill: assumed_skill(agent, skill)})
+            for agent in self._config.agents
+            if agent.agent_id in agent_ids
+        ]
+        # With no incumbent among them, every plan is a handoff.
+        config, catalog = replace(self._config, incumbent_id=""), Catalog(agents, "")
+        allowed, excluded = catalog.screen([], [])
+        if not allowed:
+            raise _no_plan(excluded, None)
+        problem = Problem(config, catalog, allowed, RouteInput(Task([Requirement(skill)])), learner.estimates)
+        ranked = [candidate._replace(overrun=0.0) for candidate in search(problem)]
+        ranked.sort(key=lambda candidate: candidate.rank)
+        plan = record(problem, ranked[0])
+        return Route(decide(problem, ranked, plan, excluded), plan)
+
+
+def _no_plan(excluded: list[Exclusion], nearest: Decision | None) -> SidecarError:
+    reasons = abridged([f"{each.agent_id} {each.detail}" for each in excluded], "; ")
+    advice = "Add an agent that may do it, or drop a required permission."
+    if nearest:
+        advice = (
+            f"The nearest plan costs {nearest.cost:.4g} and takes {nearest.latency_ms:.0f} ms; "
+            "set `budget` and `deadlineMs` more than 10% above that, or make the task smaller."
+        )
+    return SidecarError(
+        "SAGE_ROUTE_NO_ELIGIBLE_AGENT",
+        f"No plan fits: {reasons}. {advice}",
+        excluded=msgspec.to_builtins(excluded),
+        nearest=msgspec.to_builtins(nearest),
+    )

@@ -1,0 +1,64 @@
+"""All that a learner knows. It grows with the agents and skills seen, never with the outcomes."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from dsh_sidecar.protocol.base import Message
+from dsh_sidecar.protocol.sage import Amount, Fraction
+from dsh_sidecar.sage.evidence import Quote
+
+Finite = Annotated[float, Meta(ge=-1e18, le=1e18)]
+Count = Annotated[int, Meta(ge=0, le=10**15)]
+Spread = Annotated[float, Meta(ge=1e-3, le=10)]
+
+# How far agents are taken to be from their cards, until outcomes show it: overall, and in one skill.
+AGENT_SPREAD = 0.08
+SKILL_SPREAD = 0.08
+
+
+class Tally(Message, array_like=True):
+    """The evidence on one quantity: its observations average `total / precision`.
+
+    `at` is the learner's clock when it was last added to. `faded` is minus the logarithm of the share
+    of its first observation that still counts.
+    """
+
+    precision: Amount = 0.0
+    total: Finite = 0.0
+    at: Count = 0
+    faded: Amount = 0.0
+
+
+class SkillMemory(Message, omit_defaults=True):
+    """`rise` and `fall` sum recent surprises. `shifted` is set once they show that the agent has changed."""
+
+    declared: Fraction | None = None
+    outcomes: Amount = 0.0
+    rise: Amount = 0.0
+    fall: Amount = 0.0
+    shifted: bool = False
+
+
+class AgentMemory(Message):
+    quote: Quote | None = None
+    outcomes: Amount = 0.0
+    timed_outcomes: Amount = 0.0
+    skills: dict[str, SkillMemory] = field(default_factory=dict)
+
+
+class LearnerState(Message):
+    """`clock` counts outcomes. `tallies` is keyed by the kind of quantity, then by whom it is about."""
+
+    version: Literal[1] = 1
+    clock: Count = 0
+    agent_spread: Spread = AGENT_SPREAD
+    skill_spread: Spread = SKILL_SPREAD
+    agents: dict[str, AgentMemory] = field(default_factory=dict)
+    tallies: dict[str, dict[str, Tally]] = field(default_factory=dict)
+
+    def agent(self, agent_id: str) -> AgentMemory:
+        return self.agents.setdefault(agent_id, AgentMemory())
+
+    def skill(self, agent_id: str, skill: str) -> SkillMemory:
+        return self.agent(agent_id).skills.setdefault(skill, SkillMemory())
