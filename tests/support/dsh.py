@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import yaml
 
 from dsh_sidecar.demo.model import ScriptedModel, dsh_environment
 
@@ -93,7 +94,7 @@ class Dsh(ExitStack):
         plugin = folder / "node_modules/dsh-sidecar"
         shutil.copytree(SHIM, plugin, ignore=shutil.ignore_patterns("node_modules"), dirs_exist_ok=True)
         record = {
-            "command": [sys.executable, "-m", "dsh_sidecar"],
+            "command": [sys.executable, "-P", "-m", "dsh_sidecar"],
             "socket": str(self.sidecar.socket),
             "env": {name: value for name, value in self.env.items() if name.startswith("XDG_")},
         }
@@ -112,6 +113,11 @@ class Dsh(ExitStack):
     def patch(self, profile, rows):
         with (self.profile(profile) / "cordis.patch.yml").open("a") as file:
             file.writelines(f"- {json.dumps(row, default=str)}\n" for row in rows)
+
+    def stored_panel(self):
+        """The panel's document as dsh 0.1 has it in the user's settings file."""
+        file = self.home / "settings.yaml"
+        return (yaml.safe_load(file.read_text()) or {}).get("baro-dsh", {}) if file.exists() else {}
 
     def spawn(self, *arguments, program=None):
         """`program` stands in for the `dsh` command, for a runtime that was unpacked."""
@@ -132,3 +138,8 @@ class Dsh(ExitStack):
         process = self.spawn("--profile", "headless", prompt)
         stdout, stderr = process.communicate(timeout=PATIENCE_S)
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def on(*versions):
+    """Runs a test on these versions only, through a `dsh` fixture that takes one as its param."""
+    return pytest.mark.parametrize("dsh", versions, indirect=True)

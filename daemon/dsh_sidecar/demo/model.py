@@ -56,6 +56,10 @@ def after(path: Path, step: Json) -> Json:
     return {**step, "after": str(path)}
 
 
+def for_model(model: str, step: Json, otherwise: Json) -> Json:
+    return {**otherwise, "models": {model: step}}
+
+
 def dsh_environment(dsh_home: Path, model_url: str) -> dict[str, str]:
     """Prepares a fresh dsh home, and returns the variables that point dsh at it and at the model."""
     dsh_home.mkdir(parents=True, exist_ok=True)
@@ -113,6 +117,7 @@ class ModelRequest:
         return say("done")
 
     def _filled(self, step: Json) -> Json:
+        step = step.get("models", {}).get(self.model, step)
         if step.get("echo"):
             return {**step, "text": self.tool_results[-1]}
         encoded = json.dumps(step)

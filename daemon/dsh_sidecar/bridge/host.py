@@ -1,0 +1,109 @@
+"""One dsh process, for as long as its shim is connected."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+import anyio
+
+from dsh_sidecar.bridge import guards
+from dsh_sidecar.bridge.config import PluginConfig, parse_config
+from dsh_sidecar.bridge.jobs import JobBoard
+from dsh_sidecar.bridge.shared import Shared
+from dsh_sidecar.protocol.dsh import DSH_APPROVE, Approval, AskApproval, Attach, Call
+from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.rpc import PROTOCOL_VERSION, Caller
+
+T = TypeVar("T")
+
+
+class Host:
+    def __init__(self, greeting: Attach, caller: Caller, shared: Shared) -> None:
+        self.caller = caller
+        self.shared = shared
+        self.jobs = JobBoard(caller, shared, greeting)
+        self.calls: dict[str, ToolCall] = {}
+        self._greeting = greeting
+
+    @cached_property
+    def config(self) -> PluginConfig:
+        """Raises at each use while it is bad, so that every tool call says what is wrong."""
+        if self._greeting.protocol != PROTOCOL_VERSION:
+            raise SidecarError(
+                "PROTOCOL_MISMATCH",
+                f"The plugin speaks protocol {self._greeting.protocol} and the daemon {PROTOCOL_VERSION}. "
+                "Run `dsh-sidecar setup`, then restart dsh.",
+            )
+        return parse_config(self._greeting.config)
+
+    @property
+    def logs_events(self) -> bool:
+        return self.config.session_event_log and self._greeting.can_log_events
+
+    def warning(self) -> str | None:
+        """What the user should hear when dsh starts."""
+        try:
+            if self.config.session_event_log and not self.logs_events:
+                return (
+                    "sessionEventLog is ignored: this dsh cannot resume a session that holds a plugin's "
+                    "events. They are in the daemon's journal. Upgrade dsh to 0.2.1, or remove the key."
+                )
+        except SidecarError as error:
+            return f"[{error.code}] {error.message}"
+        return None
+
+
+@dataclass
+class ToolCall:
+    host: Host
+    facts: Call
+    cancelled: anyio.Event = field(default_factory=anyio.Event)
+
+    @property
+    def id(self) -> str:
+        return self.facts.call_id
+
+    @property
+    def session_id(self) -> str:
+        if not self.facts.lineage:
+            raise SidecarError("SESSION_REQUIRED", "Only an agent in a dsh session can call this tool.")
+        return self.facts.lineage[0].id
+
+    def question_timeout_ms(self, *, background: bool) -> int | None:
+        """With no panel, and the agent blocked in this call, a question would wait for nobody."""
+        configured = self.host.config.question_timeout_ms
+        return 0 if configured is None and not (background or self.facts.audience.browser) else configured
+
+    async def admit(self, reason: str, route_id: str | None = None) -> bool:
+        """Has the work approved, and notes that its outcome is owed. False if the call was cancelled."""
+        lineage, audience = self.facts.lineage, self.facts.audience
+        if self.host.config.ask_before_run and guards.needs_approval(lineage, audience):
+            # A child may not ask, so the question goes to the person's own session.
+            question = AskApproval(self.id, lineage[-1].id, reason)
+            outcome = "unasked"
+            with suppress(SidecarError):
+                outcome = (await self.host.caller.request(DSH_APPROVE.name, question, Approval)).outcome
+            if not self.cancelled.is_set():
+                guards.check_approval(outcome, lineage, audience)
+        if self.cancelled.is_set():
+            return False
+        await self.host.shared.deliveries.add(self.id, self.session_id, route_id)
+        return True
+
+    async def wait(self, work: Callable[[], Awaitable[T]], stop: Callable[[], Awaitable[object]]) -> T:
+        """Awaits `work`, and calls `stop` if dsh cancels the call meanwhile."""
+
+        async def stop_when_cancelled() -> None:
+            await self.cancelled.wait()
+            await stop()
+
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(stop_when_cancelled)
+                result = await work()
+                tasks.cancel_scope.cancel()
+        except* SidecarError as group:
+            raise group.exceptions[0] from None
+        return result

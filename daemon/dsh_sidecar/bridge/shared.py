@@ -1,0 +1,35 @@
+"""What every dsh host shares."""
+
+from dataclasses import dataclass, field
+
+from dsh_sidecar.protocol.rpc import Caller
+from dsh_sidecar.routing.service import Routing
+from dsh_sidecar.runs.supervisor import Supervisor
+from dsh_sidecar.store.deliveries import Deliveries
+
+
+class Carried:
+    """The deliveries that are on their way in a tool's result or a notice, and must not be sent again."""
+
+    def __init__(self) -> None:
+        self._by_carrier: dict[tuple[Caller, str], str] = {}
+
+    def __contains__(self, delivery: str) -> bool:
+        return delivery in self._by_carrier.values()
+
+    def take(self, caller: Caller, carrier: str, delivery: str) -> None:
+        self._by_carrier[caller, carrier] = delivery
+
+    def drop(self, caller: Caller, carrier: str) -> None:
+        self._by_carrier.pop((caller, carrier), None)
+
+    def drop_all(self, caller: Caller) -> None:
+        self._by_carrier = {key: each for key, each in self._by_carrier.items() if key[0] is not caller}
+
+
+@dataclass(frozen=True)
+class Shared:
+    supervisor: Supervisor
+    routing: Routing
+    deliveries: Deliveries
+    carried: Carried = field(default_factory=Carried)
