@@ -8,7 +8,7 @@ from dsh_sidecar.protocol.base import Message, Params
 from dsh_sidecar.protocol.journal import Event
 from dsh_sidecar.protocol.routing import DEFAULT_LEARNER
 from dsh_sidecar.protocol.rpc import Empty, Method
-from dsh_sidecar.protocol.runs import Wait
+from dsh_sidecar.protocol.runs import Dollars, Timeout, Wait
 from dsh_sidecar.protocol.sage import Bid, Decision, ExecutionState, Mode, Name, SageConfig, Task, TaskOutcome
 
 Status = Literal["planned", "self", "completed", "failed", "aborted", "replanned"]
@@ -39,6 +39,8 @@ class Orchestrate(Params):
     local_only: bool = True
     dispose_grace_ms: Wait = 5000
     question_timeout_ms: Wait | None = None
+    timeout_ms: Timeout | None = None
+    max_cost_usd: Dollars | None = None
 
     def __repr__(self) -> str:
         # `env` holds credentials, and people paste logs into bug reports.

@@ -43,7 +43,7 @@ class ReportOutcome(Params):
 
 
 class Reported(Message, omit_defaults=True):
-    """`repeated`: the route was reported before, so nothing changed. `corrected`: self-scores were replaced."""
+    """`repeated`: it was known already, so nothing changed. `corrected`: self-scores were replaced."""
 
     revision: int
     repeated: bool = False

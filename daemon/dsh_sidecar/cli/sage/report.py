@@ -1,0 +1,58 @@
+from typing import Annotated, Any
+
+import typer
+
+from dsh_sidecar.cli.options import Json, milliseconds
+from dsh_sidecar.cli.output import print_json
+from dsh_sidecar.client.connection import call
+from dsh_sidecar.protocol.errors import SidecarError
+
+_WORDS = {"success": True, "true": True, "failure": False, "false": False}
+
+
+def command(
+    route_id: Annotated[str, typer.Argument(metavar="ROUTE", help="The id that routing gave.")],
+    result: Annotated[str, typer.Argument(help="success, failure, or a quality from 0 to 1.")],
+    score: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REQUIREMENT=0..1", help="One requirement's quality. Repeatable."),
+    ] = None,
+    cost: Annotated[float | None, typer.Option(metavar="AMOUNT", help="What it cost.")] = None,
+    time: Annotated[
+        int | None, typer.Option("--time", parser=milliseconds, metavar="TIME", help="How long it took.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Tell the learner how a routed task went. A route counts once.
+
+    Example: dsh-sidecar sage report ROUTE success --score api=0.9 --cost 1.20 --time 14m
+    """
+    scores = [entry.rpartition("=") for entry in score or []]
+    outcome: dict[str, Any] = {
+        "success": _score(result),
+        "requirementScores": {name: float(_score(value)) for name, _, value in scores},
+        "actualCost": cost,
+        "actualLatencyMs": time,
+    }
+    reported = call("sage.report", {"routeId": route_id, "outcome": outcome})
+    if as_json:
+        print_json(reported)
+    elif reported.get("repeated"):
+        print(
+            f"This route has been learned from already, at revision {reported['revision']}. Nothing changed."
+        )
+    else:
+        verb = "Corrected the children's own scores" if reported.get("corrected") else "Learned"
+        print(f"{verb}. The learner is at revision {reported['revision']}.")
+
+
+def _score(text: str) -> bool | float:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        return float(text)
+    except ValueError:
+        raise SidecarError(
+            "SAGE_ROUTE_OUTCOME_INVALID",
+            f"{text!r} is no score. Give success, failure, or a number such as 0.8.",
+        ) from None

@@ -1,0 +1,1 @@
+"""Runs a plan across dsh children and baro lanes, and picks it up again after a crash."""

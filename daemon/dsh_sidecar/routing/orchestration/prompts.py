@@ -1,0 +1,79 @@
+"""What a child or a baro run is told: the goal, its own step, and what came of the steps before it."""
+
+from typing import Any
+
+from dsh_sidecar.protocol.orchestration import RequirementResult
+from dsh_sidecar.routing.orchestration.ledger import Ledger
+from dsh_sidecar.text import head_bytes, plain
+
+# baro refuses a longer goal.
+BARO_GOAL_BYTES = 8000
+_CHILD_CONTEXT_BYTES = 64_000
+_LEAST_EXCERPT_BYTES = 80
+_EARLIER_ERROR_BYTES = 1000
+
+# dsh accepts no `minimum` or `maximum` here, so the range is in words.
+OUTPUT_SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {
+        "summary": {
+            "type": "string",
+            "description": "Your result in full. The caller and the later steps see nothing else of your work.",
+        },
+        "score": {
+            "type": "number",
+            "description": "How well the step is done, from 0 to 1. Give 0 if you could not do it.",
+        },
+        "artifacts": {
+            "type": "array",
+            "items": {"type": "string"},
+            "description": "The files that you made or changed.",
+        },
+    },
+    "required": ["summary", "score"],
+    "additionalProperties": False,
+}
+_CLOSING = (
+    "Do this step only: other agents do the others. When you have finished, or cannot finish, call "
+    "`structured_output` with your result and an honest score."
+)
+
+
+def child_prompt(ledger: Ledger, name: str) -> str:
+    return "\n\n".join([assignment(ledger, name), *_context(ledger, name, _CHILD_CONTEXT_BYTES), _CLOSING])
+
+
+def baro_goal(ledger: Ledger, name: str) -> str:
+    """Earlier results are cut to fit. The caller's own words never are."""
+    own = assignment(ledger, name)
+    return plain("\n\n".join([own, *_context(ledger, name, BARO_GOAL_BYTES - len(own.encode()))]))
+
+
+def assignment(ledger: Ledger, name: str) -> str:
+    step = f'Your step is "{name}": {ledger.requirements[name].description or name}'
+    return f"{step}\n\nIt is one part of this goal: {ledger.task.goal}" if ledger.task.goal else step
+
+
+def _context(ledger: Ledger, name: str, room: int) -> list[str]:
+    """Short sections stay whole, and the long ones share what room is left."""
+    results = [ledger.result(need) for need in ledger.requirements[name].depends_on]
+    sections = [_finished_step(each) for each in results if each]
+    failures = [
+        each.result.error
+        for each in ledger.attempts.values()
+        if each.requirement == name and each.result and each.result.status == "failed" and each.result.error
+    ]
+    if failures:
+        error = head_bytes(failures[-1], _EARLIER_ERROR_BYTES)
+        sections.append(f"An earlier attempt at your step failed, and may have left changes behind:\n{error}")
+    by_length = sorted(range(len(sections)), key=lambda index: len(sections[index]))
+    for done, index in enumerate(by_length):
+        share = room // (len(sections) - done) - len("\n\n")
+        sections[index] = head_bytes(sections[index], share) if share >= _LEAST_EXCERPT_BYTES else ""
+        room -= len(sections[index].encode()) + len("\n\n")
+    return [section for section in sections if section]
+
+
+def _finished_step(result: RequirementResult) -> str:
+    files = f"\nFiles: {', '.join(result.artifacts)}" if result.artifacts else ""
+    return f'Result of the earlier step "{result.requirement}":\n{result.summary}{files}'

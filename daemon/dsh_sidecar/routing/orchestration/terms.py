@@ -1,0 +1,103 @@
+"""A caller's terms for running a plan: its catalog, baro's settings, and the credentials, in memory only."""
+
+import os
+from dataclasses import dataclass
+
+import msgspec
+
+from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.orchestration import Orchestrate
+from dsh_sidecar.protocol.runs import Origin, StartRun
+from dsh_sidecar.protocol.sage import Agent, SageConfig, Task
+from dsh_sidecar.routing.lanes import in_lane
+from dsh_sidecar.routing.orchestration.records import Attempt, Call, without_credentials
+from dsh_sidecar.runs.environment import credentials_in, inherited
+from dsh_sidecar.runs.request import now_ms
+
+POLICY_VIOLATION = "SAGE_ORCHESTRATION_POLICY_VIOLATION"
+
+
+@dataclass(repr=False)
+class Terms:
+    """`missing` names the variables of `config` and `params` whose values were lost in a restart."""
+
+    params: Orchestrate
+    config: SageConfig
+    environ: dict[str, str] | None
+    missing: list[str]
+
+    @property
+    def can_start_baro(self) -> bool:
+        return self.environ is not None and not self.missing
+
+    def agent(self, agent_id: str) -> Agent | None:
+        return next((agent for agent in self.config.agents if agent.agent_id == agent_id), None)
+
+    def permitted(self, attempt: Attempt, task: Task) -> Agent:
+        """The attempt's agent. Raises if the catalog has changed against it since the plan was made."""
+        agent = self.agent(attempt.agent_id)
+        if agent is None or agent.availability == 0 or agent.is_baro != attempt.is_baro:
+            raise SidecarError(POLICY_VIOLATION, f"The agent {attempt.agent_id!r} is no longer available.")
+        if lacking := ", ".join(sorted(set(task.required_permissions) - set(agent.permissions))):
+            raise SidecarError(
+                POLICY_VIOLATION, f"The agent {agent.agent_id!r} has lost these permissions: {lacking}."
+            )
+        return agent
+
+    def run_request(self, lane: Agent, route_id: str, goal: str, label: str, key: str | None) -> StartRun:
+        params = self.params
+        if params.cwd is None:
+            raise SidecarError(
+                "CWD_INVALID", f"The plan gives work to {lane.agent_id!r}. Pass `cwd`: where baro runs."
+            )
+        start = StartRun(
+            goal,
+            params.cwd,
+            label=label,
+            request_id=key,
+            command=params.command,
+            args=params.args,
+            env=params.env,
+            local_only=params.local_only,
+            dispose_grace_ms=params.dispose_grace_ms,
+            question_timeout_ms=params.question_timeout_ms,
+            timeout_ms=params.timeout_ms,
+            max_cost_usd=params.max_cost_usd,
+            origin=Origin(session_id=params.session_id, route_id=route_id),
+        )
+        return in_lane(start, lane)
+
+    def as_call(self) -> Call:
+        """All of it that may be written down."""
+        config, lane_names = without_credentials(self.config)
+        params = msgspec.structs.replace(self.params, task=None, bids=[], state=None, config=None, env={})
+        # A proxy's address can hold a password.
+        environ = None if credentials_in(self.environ or {}) else self.environ
+        return Call(now_ms(), params, config, sorted({*lane_names, *self.params.env, *self.missing}), environ)
+
+
+def recalled_terms(call: Call) -> Terms:
+    return Terms(call.params, call.config, call.environ, call.env_names)
+
+
+def renewed_terms(earlier: Terms, params: Orchestrate, submitter_env: dict[str, str]) -> Terms:
+    """A call with only a `routeId` keeps the earlier settings. One that gives `cwd` gives all of baro's anew."""
+    before = earlier.params
+    if params.cwd and before.cwd and os.path.realpath(params.cwd) != os.path.realpath(before.cwd):
+        raise SidecarError(
+            POLICY_VIOLATION, f"This orchestration works in {before.cwd}. Resume it from there."
+        )
+    if params.cwd is None and before.cwd:
+        params = msgspec.structs.replace(
+            before,
+            request_id=params.request_id,
+            session_id=params.session_id or before.session_id,
+            children=params.children,
+            with_events=params.with_events,
+            config=params.config,
+            env=params.env or before.env,
+        )
+    config = params.config or earlier.config
+    # With a new `config`, a variable that is absent has been removed on purpose.
+    missing = [] if params.config else [name for name in earlier.missing if name not in params.env]
+    return Terms(params, config, inherited(submitter_env), missing)

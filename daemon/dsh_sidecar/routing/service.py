@@ -1,0 +1,92 @@
+"""Puts routing together."""
+
+import uuid
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+import anyio
+
+from dsh_sidecar.protocol.routing import GetStats, Reported, ReportOutcome, Routed, RouteTask, Stats
+from dsh_sidecar.protocol.runs import Run, StartRun
+from dsh_sidecar.protocol.sage import SageConfig
+from dsh_sidecar.routing.lanes import Lanes
+from dsh_sidecar.routing.learning import Learning, cannot_write
+from dsh_sidecar.routing.orchestration.context import Services
+from dsh_sidecar.routing.orchestration.logs import Plans
+from dsh_sidecar.routing.orchestration.records import Round, brief_of
+from dsh_sidecar.routing.orchestration.registry import Orchestrations
+from dsh_sidecar.routing.recovery import recover
+from dsh_sidecar.routing.rests import Rests
+from dsh_sidecar.routing.routes import Routes, route_event
+from dsh_sidecar.runs.supervisor import Supervisor
+from dsh_sidecar.sage.validation import check_config
+from dsh_sidecar.store import lanes as lane_tables
+from dsh_sidecar.store import learning as learning_tables
+from dsh_sidecar.store.database import Database
+from dsh_sidecar.store.journal import Journal
+
+
+class Routing:
+    def __init__(self, services: Services, plans: Plans, orchestrations: Orchestrations) -> None:
+        self.learning = services.learning
+        self.orchestrations = orchestrations
+        self._services = services
+        self._plans = plans
+
+    async def route(self, request: RouteTask) -> Routed:
+        route = await self._services.routes.decide(request.config, request, request.learner)
+        route_id = str(uuid.uuid4())
+        event = route_event(route_id, request.task.task_id, request.learner, route.decision, route.plan)
+        await self._services.routes.save(event)
+        try:
+            self._plans.keep(
+                brief_of(route_id, request.learner, request, request.config),
+                Round(route.decision, route.plan),
+            )
+        except OSError as error:
+            raise cannot_write(error) from error
+        return Routed(route_id, route.decision, [event] if request.with_events else [])
+
+    async def report(self, report: ReportOutcome) -> Reported:
+        self.orchestrations.check_reportable(report.route_id)
+        reported = await self._services.routes.report(report)
+        self._plans.forget(report.route_id)
+        return reported
+
+    async def delegate(self, start: StartRun, config: SageConfig, submitter_env: Mapping[str, str]) -> Run:
+        return await self._services.lanes.delegate(start, config, submitter_env)
+
+    async def stats(self, query: GetStats) -> Stats:
+        if query.config:
+            check_config(query.config)
+        cards = query.config.agents if query.config else None
+        revision, agents = await self.learning.ask(
+            query.learner, lambda known: (known.revision, known.learner.statistics(cards))
+        )
+        learners = await learning_tables.names(self.learning.database)
+        return Stats(query.learner, revision, agents, self._services.rests.current(), learners)
+
+
+@asynccontextmanager
+async def open_routing(database: Database, supervisor: Supervisor) -> AsyncIterator[Routing]:
+    """Open it before the supervisor re-attaches, and then call `orchestrations.resume()`."""
+    folder = database.path.parent / "sage"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    journal = Journal(folder)
+    await recover(database, journal)
+    learning = Learning(database, journal)
+    rests = Rests(await lane_tables.rests(database))
+    cards, durations = await lane_tables.cards(database), await lane_tables.durations(database)
+    lanes = Lanes(supervisor, learning, rests, cards, durations)
+    services = Services(supervisor, learning, Routes(learning, rests), lanes, rests)
+    plans = Plans(folder / "plans")
+    async with anyio.create_task_group() as tasks:
+        orchestrations = Orchestrations(services, plans, folder / "orchestrations", tasks)
+        lanes.card_for_step = orchestrations.card_for_step
+        supervisor.on_finish.append(lanes.learn_from)
+        supervisor.expect_duration = lanes.expected_ms
+        tasks.start_soon(plans.expire)
+        try:
+            yield Routing(services, plans, orchestrations)
+        finally:
+            tasks.cancel_scope.cancel()

@@ -1,0 +1,130 @@
+"""Moving a learner in and out, and starting it afresh."""
+
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+from anyio import to_thread
+
+from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.routing import Export, Imported, ImportLearning
+from dsh_sidecar.routing.learning import Learning, load_knowledge
+from dsh_sidecar.sage.snapshot import BetaBelief, BetaSnapshot
+from dsh_sidecar.sage.state import LearnerState
+from dsh_sidecar.store import learning as table
+from dsh_sidecar.store.learning import Checkpoint
+
+if TYPE_CHECKING:
+    from dsh_sidecar.routing.knowledge import Knowledge
+
+T = TypeVar("T")
+
+_FAMILIES = ("reliability", "skill_reliability", "synergy", "cost_fidelity", "latency_fidelity")
+_NO_EVIDENCE = BetaBelief(2, 2)
+
+
+async def export(learning: Learning, learner: str) -> Export:
+    revision, now = await learning.ask(learner, _saved)
+    return Export(
+        "dsh-sidecar/sage", 1, revision, msgspec.to_builtins(now.state), msgspec.to_builtins(now.imported)
+    )
+
+
+async def reset(learning: Learning, learner: str) -> int:
+    """The revision still rises, so that nothing which read an earlier one can write over the reset."""
+    revision = await table.revision(learning.database, learner)
+    await learning.overwrite(learner, revision, revision + 1, Checkpoint(adopted=True))
+    return revision + 1
+
+
+async def import_learning(learning: Learning, request: ImportLearning) -> Imported:
+    if request.export and request.snapshot is None:
+        return await _restore(learning, request.learner, request.export, replace=request.replace)
+    if request.snapshot is not None and not request.export:
+        return await _absorb(learning, request.learner, _checked(request.snapshot, BetaSnapshot, "snapshot"))
+    raise SidecarError("SAGE_IMPORT_INVALID", "Give either `export` or `snapshot`.")
+
+
+async def _restore(learning: Learning, learner: str, saved: Export, *, replace: bool) -> Imported:
+    imported = None if saved.imported is None else _checked(saved.imported, BetaSnapshot, "imported")
+    incoming = Checkpoint(_checked(saved.state, LearnerState, "state"), imported=imported, adopted=True)
+    await to_thread.run_sync(_check_usable, incoming)
+    revision, now = await learning.ask(learner, _saved)
+    if (now.state, now.imported) == (incoming.state, incoming.imported):
+        return Imported(revision, changed=False)
+    saved_at, stored = await table.checkpoint(learning.database, learner)
+    has_own_learning = revision > 0 and not (stored.adopted and saved_at == revision)
+    is_older = stored.state is not None and saved.revision < revision
+    if (has_own_learning or is_older) and not replace:
+        raise SidecarError(
+            "SAGE_STALE_LEARNING_REVISION",
+            f"The learner {learner!r} is at revision {revision}, and this export (revision {saved.revision}) "
+            "would overwrite what it has learned. Import it into another `--learner`, or pass `--replace`.",
+        )
+    adopted_at = max(revision + 1, saved.revision)
+    await learning.overwrite(learner, revision, adopted_at, incoming)
+    return Imported(adopted_at, changed=True)
+
+
+async def _absorb(learning: Learning, learner: str, snapshot: BetaSnapshot) -> Imported:
+    revision, now = await learning.ask(learner, _saved)
+    new, seen = split_new_evidence(snapshot, now.imported)
+    if not any(getattr(new, family) for family in _FAMILIES):
+        return Imported(revision, changed=False)
+
+    def absorbed() -> Checkpoint:
+        knowledge = load_knowledge(revision, now)
+        knowledge.learner.absorb(new)
+        knowledge.imported = seen
+        checkpoint = knowledge.checkpoint()
+        _check_usable(checkpoint)
+        return checkpoint
+
+    await learning.overwrite(learner, revision, revision + 1, await to_thread.run_sync(absorbed))
+    return Imported(revision + 1, changed=True)
+
+
+def split_new_evidence(
+    snapshot: BetaSnapshot, earlier: BetaSnapshot | None
+) -> tuple[BetaSnapshot, BetaSnapshot]:
+    """The evidence that `earlier` lacks, and the two together.
+
+    A belief only ever grows, so the storage file and every session log hold the same evidence up to
+    different times. Taking the growth alone counts each outcome once, in whatever order they are imported.
+    """
+    new: dict[str, dict[str, BetaBelief]] = {family: {} for family in _FAMILIES}
+    seen = {family: dict(getattr(earlier, family, {})) for family in _FAMILIES}
+    for family in _FAMILIES:
+        for key, belief in getattr(snapshot, family).items():
+            before = seen[family].get(key, _NO_EVIDENCE)
+            if (growth := belief.observations - before.observations) > 0:
+                gained = belief.observations * belief.average - before.observations * before.average
+                successes = min(max(gained, 0.0), growth)
+                new[family][key] = BetaBelief(2 + successes, 2 + growth - successes)
+                seen[family][key] = belief
+    revision = max(snapshot.revision, earlier.revision if earlier else 0)
+    return BetaSnapshot(revision, **new), BetaSnapshot(revision, **seen)
+
+
+def _saved(knowledge: "Knowledge") -> tuple[int, Checkpoint]:
+    return knowledge.revision, knowledge.checkpoint()
+
+
+def _checked(value: dict[str, Any], kind: type[T], name: str) -> T:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise _damaged(f"its `{name}` is not valid ({error})") from None
+
+
+def _check_usable(checkpoint: Checkpoint) -> None:
+    """A file can be well typed and still not make sense. Once stored, it would break every route."""
+    try:
+        load_knowledge(0, checkpoint).learner.statistics()
+    except (ValueError, LookupError, ArithmeticError) as error:
+        raise _damaged(f"its numbers and names do not fit together ({error!r})") from None
+
+
+def _damaged(cause: str) -> SidecarError:
+    return SidecarError(
+        "SAGE_IMPORT_INVALID", f"Nothing was imported: {cause}. Use an unedited copy of the file."
+    )
