@@ -74,11 +74,10 @@ class Problem:
                 for share, step in zip(self.shares, self.steps, strict=True)
             ]
         ).T[:, :, None]
-        self.table = table = np.empty((9, *score.shape))
+        self.table = table = np.zeros((9, *score.shape))
         table[MEAN] = table[SCORE] = score
         table[RISK] = np.maximum(1 - score / minimum, 0.0)
         table[UNCERTAINTY] = sd
-        table[BONUS] = 0.0
         if config.exploration:
             optimism = _OPTIMISM / (1 + learned.outcomes / _OPTIMISM_HALF_LIFE) ** 0.5
             hope = (optimism * sd + _AUDITION * traits[4]) * (self.declared > 0)
