@@ -131,18 +131,17 @@ class Sidecar:
                 return pid
         return None
 
-    def spawn(self):
+    def spawn(self, command=(sys.executable, "-m", "dsh_sidecar.server")):
         """Starts a daemon without waiting for it."""
         with open(self.root / "daemon.stderr", "ab") as log:
-            command = [sys.executable, "-m", "dsh_sidecar.server"]
             self._children.append(subprocess.Popen(command, env=self.env, stderr=log, start_new_session=True))
         return self._children[-1]
 
     def start(self):
         if self.pid is None:
             daemon = self.spawn()
-            until(lambda: self._answers() or daemon.poll() is not None)
-            assert self._answers(), self.log()
+            until(lambda: self.answers() or daemon.poll() is not None)
+            assert self.answers(), self.log()
         return self
 
     def log(self):
@@ -170,6 +169,10 @@ class Sidecar:
         return json.loads(status.read_text())["pid"]
 
     def close(self):
+        self.end_processes()
+        shutil.rmtree(self.root, ignore_errors=True)
+
+    def end_processes(self):
         for client in self._clients:
             client.close()
         self.kill()
@@ -180,9 +183,8 @@ class Sidecar:
             if (folder / "status.json").exists() and (folder / "result.json").exists():
                 continue
             until(lambda run_id=folder.name: not tree.signal_run(run_id, signal.SIGKILL))
-        shutil.rmtree(self.root, ignore_errors=True)
 
-    def _answers(self):
+    def answers(self):
         with contextlib.suppress(OSError), RawClient(self.socket) as client:
             return client.call("hello")
         return None

@@ -17,8 +17,7 @@ class BaroProcess:
     tree half-way through the grace period, or as soon as that group is empty; SIGKILL at its end.
     """
 
-    def __init__(self, run_id: str, argv: list[str], env: dict[str, str], cwd: str, grace: float) -> None:
-        self._run_id = run_id
+    def __init__(self, argv: list[str], env: dict[str, str], cwd: str, grace: float) -> None:
         self._grace = grace
         child_stdin, stdin = os.pipe()
         self.stdout, child_stdout = os.pipe()
@@ -94,11 +93,11 @@ class BaroProcess:
         term_at, kill_at = self._ending_since + self._grace / 2, self._ending_since + self._grace
         if now >= kill_at:
             # Repeated, because a process can fork between the search and the signal.
-            tree.signal_run(self._run_id, signal.SIGKILL)
+            tree.signal_descendants(signal.SIGKILL)
             self.is_gone = now > kill_at + _GIVE_UP_AFTER
             self.next_step_at = now + _KILL_INTERVAL
             return
         if not self._was_terminated and (now >= term_at or not tree.send(-self._pid, 0)):
-            tree.signal_run(self._run_id, signal.SIGTERM, signal.SIGCONT)
+            tree.signal_descendants(signal.SIGTERM, signal.SIGCONT)
             self._was_terminated = True
         self.next_step_at = kill_at if self._was_terminated else term_at

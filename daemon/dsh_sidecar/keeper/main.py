@@ -128,9 +128,7 @@ class Keeper:
             return
         orders = self._orders
         try:
-            self._baro = BaroProcess(
-                orders["runId"], orders["argv"], orders["env"], orders["cwd"], orders["graceMs"] / 1000
-            )
+            self._baro = BaroProcess(orders["argv"], orders["env"], orders["cwd"], orders["graceMs"] / 1000)
         except OSError as error:
             self._stderr.take(os.fsencode(f"Cannot start baro: {error.filename}: {error.strerror}\n"))
             self._is_over = True
@@ -160,7 +158,7 @@ class Keeper:
         size = self._read(fd)
         now = time.monotonic()
         if 0 < size < _READ_BYTES // 4 and now - self._last_read < _BURST_PAUSE:
-            time.sleep(_BURST_PAUSE)
+            select.poll().poll(_BURST_PAUSE * 1000)
         self._last_read = time.monotonic()
 
     def _read(self, fd: int) -> int:

@@ -26,9 +26,15 @@ def claim_descendants(run_id: str) -> None:
         resource.setrlimit(_RLIMIT_LOCKS, (_tag(run_id), hard))
 
 
-def signal_run(run_id: str, *signals: int) -> int:
-    """Signals every live process of the run but the caller. Returns how many could be signalled."""
-    return sum(all(send(pid, number) for number in signals) for pid in _members(_tag(run_id)))
+def signal_descendants(*signals: int) -> None:
+    for pid in _members({os.getpid()}, tag=None):
+        for number in signals:
+            send(pid, number)
+
+
+def signal_run(run_id: str, number: int) -> int:
+    """Signals every tagged process but the caller, and their descendants. Returns how many it reached."""
+    return sum(send(pid, number) for pid in _members(set(), tag=_tag(run_id)))
 
 
 def send(target: int, number: int) -> bool:
@@ -40,16 +46,15 @@ def send(target: int, number: int) -> bool:
     return True
 
 
-def _members(tag: int) -> set[int]:
+def _members(members: set[int], *, tag: int | None) -> set[int]:
     children: dict[int, list[int]] = {}
-    members: set[int] = set()
     for pid in [int(name) for name in os.listdir("/proc") if name.isdigit()]:
         try:
             with open(f"/proc/{pid}/stat", "rb") as file:
                 state, parent = file.read().rpartition(b")")[2].split(None, 2)[:2]
             if state != b"Z":
                 children.setdefault(int(parent), []).append(pid)
-                if resource.prlimit(pid, _RLIMIT_LOCKS)[0] == tag:
+                if tag and resource.prlimit(pid, _RLIMIT_LOCKS)[0] == tag:
                     members.add(pid)
         except (OSError, ValueError):
             continue  # It has exited, or belongs to another user.

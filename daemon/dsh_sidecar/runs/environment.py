@@ -53,11 +53,13 @@ def credentials_in(environment: Mapping[str, str]) -> list[str]:
 def _secret_parts(name: str, value: str) -> list[str]:
     parts = [secret for key, secret in _ASSIGNMENT.findall(value) if _SECRET_NAME.search(key)]
     is_named_secret = _SECRET_NAME.search(name)
-    if _SWITCH.fullmatch(value) or (is_named_secret and "/" in value and os.path.exists(value)):
+    if _SWITCH.fullmatch(value) or (
+        is_named_secret and "/" in value and os.path.exists(os.path.expanduser(value))
+    ):
         return []
     if url := _URL.fullmatch(value):
         return [*parts, url["password"] or "", *_OPAQUE.findall(f"{url['user'] or ''} {url['rest']}")]
-    if _INHERITED.fullmatch(name) or _SETTING_NAME.search(name):
+    if not is_named_secret and (_INHERITED.fullmatch(name) or _SETTING_NAME.search(name)):
         # A proxy may be written without a scheme.
         return parts + re.findall(r"^[^:/@]+:(\S+)@", value)
     if not is_named_secret:

@@ -11,11 +11,13 @@ import anyio
 from anyio.abc import TaskStatus
 
 from dsh_sidecar import __version__, paths
+from dsh_sidecar.bridge.service import open_bridge
 from dsh_sidecar.config import load_config
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.rpc import Handler, Method
+from dsh_sidecar.routing.service import open_routing
 from dsh_sidecar.runs.supervisor import open_supervisor
-from dsh_sidecar.server import run_methods
+from dsh_sidecar.server import dsh_methods, run_methods, sage_methods
 from dsh_sidecar.server.listener import Listener, hold_lock
 from dsh_sidecar.server.systemd import report_to_systemd
 from dsh_sidecar.store.database import Database, open_database
@@ -72,7 +74,14 @@ async def _serve_while_sound(listener: Listener, *, task_status: TaskStatus[None
 
 @asynccontextmanager
 async def _open_routes(database: Database) -> AsyncIterator[dict[str, tuple[Method, Handler]]]:
-    async with open_supervisor(database, f"{paths.state_dir()}/runs", load_config()) as supervisor:
+    async with (
+        open_supervisor(database, f"{paths.state_dir()}/runs", load_config()) as supervisor,
+        open_routing(database, supervisor) as routing,
+        open_bridge(database, supervisor, routing) as bridge,
+    ):
         await supervisor.reattach()
-        handlers = run_methods.handlers(supervisor)
+        routing.orchestrations.resume()
+        handlers = (
+            run_methods.handlers(supervisor) | sage_methods.handlers(routing) | dsh_methods.handlers(bridge)
+        )
         yield {method.name: (method, handler) for method, handler in handlers.items()}

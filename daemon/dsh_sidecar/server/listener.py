@@ -55,7 +55,7 @@ class Listener:
         self._is_inherited = inherited is not None
         self._socket = inherited or _bind(paths.socket_file())
         self._waiting = anyio.CancelScope()
-        self._clients = 0
+        self._clients = self._inode = 0
         self._advertise()
 
     @property
@@ -76,8 +76,9 @@ class Listener:
         log.warning("socket.restored", extra={"path": self.path})
 
     def close(self) -> None:
-        if not self._is_inherited:
-            with contextlib.suppress(OSError):
+        # The path may have passed to systemd's socket since.
+        with contextlib.suppress(OSError):
+            if not self._is_inherited and os.stat(self.path).st_ino == self._inode:
                 os.unlink(self.path)
         self._socket.close()
 
@@ -127,6 +128,7 @@ class Listener:
         # Written over the old text, which needs no new block on a full disk.
         text = os.fsencode(f"{os.getpid()}\n{self.path}\n")
         with contextlib.suppress(OSError):
+            self._inode = os.stat(self.path).st_ino
             os.pwrite(self._lock, text, 0)
             os.ftruncate(self._lock, len(text))
 

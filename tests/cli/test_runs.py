@@ -1,0 +1,79 @@
+"""The verbs for runs, in a pipe."""
+
+import json
+
+import pytest
+
+from dsh_sidecar.demo.baro import Scenario
+
+
+def run(runs, *args, **options):
+    return runs.sidecar.cli("run", "--command", runs.baro.command, *args, cwd=runs.repo, **options)
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"), [("succeeded", 0), ("contract_open", 0), ("goal_rejected", 1), ("token_ceiling", 3)]
+)
+def test_run_and_wait_exit_as_the_outcome_says(runs, ending, code):
+    runs.baro.script(Scenario(ending=ending))
+    result = run(runs, "Go", "--json")
+    finished = json.loads(result.stdout)
+    assert (result.returncode, finished["outcome"]["classification"]) == (code, ending)
+    assert runs.sidecar.cli("wait", finished["runId"][:5]).returncode == code
+
+
+def test_in_a_pipe_run_prints_plain_lines(runs):
+    output = run(runs, "- a markdown\n- list").stdout
+    assert runs.baro.runs()[0].goal == "- a markdown\n- list"
+    assert output.index("S1 started") < output.index("S3 merged") < output.index("baro succeeded.")
+    assert "\x1b" not in output
+
+
+def test_a_goal_file_saved_on_windows_gives_the_clean_goal(runs, tmp_path):
+    (tmp_path / "goal.md").write_bytes("\ufeffAdd é\r\n\r\n- and test\r\n".encode())
+    run(runs, "--goal-file", tmp_path / "goal.md")
+    run(runs, "--goal-file", "-", input="Add é\n\n- and test\n")
+    assert [record.goal for record in runs.baro.runs()] == ["Add é\n\n- and test"] * 2
+
+
+def test_a_detached_run_can_be_listed_shown_steered_cancelled_and_retried(runs):
+    cli = runs.sidecar.cli
+    runs.baro.script(Scenario(question="Support BigInt?", hold=["S1"]))
+    run_id = run(runs, "Add helpers", "--detach").stdout.strip()
+    runs.until(run_id, lambda run: run["question"])
+    assert f"dsh-sidecar answer {run_id}" in cli("status").stdout
+    assert cli("answer", run_id, "Yes").returncode == 0
+    runs.until(run_id, lambda run: run["progress"]["completed"])
+    assert f"{run_id}  executing  1/3" in cli("status").stdout
+    assert "(pending: waits on S1)" in cli("show", run_id).stdout
+    assert cli("send", run_id, "S1", "Use tabs").returncode == 0
+    runs.until(run_id, lambda run: "Use tabs" in run["activity"])
+    assert "Use tabs" in cli("logs", run_id).stdout
+    assert "was cancelled" in cli("cancel", run_id).stdout
+    assert cli("wait", run_id).returncode == 130
+    assert cli("logs", run_id, "--json", text=False).stdout == runs.stream(run_id)
+    assert json.loads(cli("status", "--json").stdout)["runs"] == [
+        json.loads(cli("show", run_id, "--json").stdout)
+    ]
+    runs.baro.script(Scenario())
+    assert cli("retry", run_id).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (["run"], "GOAL or --goal-file"),
+        (["run", "Go", "--command", "no-such-baro"], "Install baro"),
+        (["run", "Go", "--cwd", "/no/such"], "no directory /no/such"),
+        (["run", "Go", "--timeout", "30"], "Give a unit"),
+        (["run", "Go", "--max-cost", "nan"], "finite number"),
+        (["run", "Go", "--env", "UNSET_NAME"], "UNSET_NAME is not set"),
+        (["run", "--goal-file", "/no/such"], "Cannot read /no/such"),
+        (["show", "ffff"], "There is no run 'ffff'"),
+    ],
+)
+def test_a_usage_error_exits_2_and_names_its_cause(sidecar, repo, args, words):
+    result = sidecar.cli(*args, cwd=repo)
+    assert result.returncode == 2
+    assert words in result.stderr
+    assert "Traceback" not in result.stderr

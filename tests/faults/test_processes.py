@@ -1,0 +1,157 @@
+"""Faults in the rest of the tree: the keeper, baro, the machine and its clock."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+import dsh_sidecar
+from dsh_sidecar.demo.baro import Scenario
+from tests.support.sidecar import is_alive
+from tests.support.waiting import until
+
+
+def held_at_last_story(runs, **params):
+    runs.baro.script(Scenario(hold=["S3"], stubborn=True))
+    run_id = runs.start(disposeGraceMs=400, **params)
+    until(lambda: runs.baro.reached("S3"))
+    runs.until(run_id, lambda run: run["progress"]["completed"] == 2)
+    return run_id
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize("daemon_is_down", [False, True])
+def test_a_killed_keeper_gives_interrupted_with_what_had_merged_and_no_orphan(runs, number, daemon_is_down):
+    run_id = held_at_last_story(runs)
+    if daemon_is_down:
+        runs.sidecar.kill()
+    os.kill(runs.sidecar.keeper_pid(run_id), number)
+    runs.sidecar.start()
+    outcome = runs.outcome(run_id)
+    assert (outcome["classification"], outcome["storiesCompleted"], outcome["commits"]) == (
+        "interrupted",
+        2,
+        2,
+    )
+    assert not runs.baro.survivors()
+
+
+@pytest.mark.parametrize("process", ["launcher", "host"])
+def test_a_killed_baro_gives_no_result_and_no_orphan(runs, process):
+    run_id = held_at_last_story(runs)
+    os.kill(runs.baro.runs()[0].pids[process], signal.SIGKILL)
+    assert runs.outcome(run_id)["classification"] == "no_result"
+    assert not runs.baro.survivors()
+
+
+def test_a_stopped_baro_is_still_cancelled(runs):
+    run_id = held_at_last_story(runs)
+    for pid in runs.baro.survivors():
+        os.kill(pid, signal.SIGSTOP)
+    assert runs.call("run.cancel", runId=run_id)["outcome"]["classification"] == "cancelled"
+    assert not runs.baro.survivors()
+
+
+def test_after_a_reboot_runs_are_interrupted_and_a_reused_pid_is_left_alone(runs):
+    """No pid or boot id is ever trusted, so a reboot is every process dying at once."""
+    running, queued = held_at_last_story(runs), runs.start("queued")
+    keepers = [runs.sidecar.keeper_pid(run_id) for run_id in (running, queued)]
+    runs.sidecar.kill()
+    for keeper in keepers:
+        os.kill(keeper, signal.SIGKILL)
+    runs.baro.kill()
+    runs.sidecar.socket.unlink()
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as innocent:
+        for status in runs.sidecar.state.glob("runs/*/status.json"):
+            status.write_text(json.dumps(json.loads(status.read_text()) | {"pid": innocent.pid}))
+        (runs.sidecar.state / "daemon.lock").write_text(f"{innocent.pid}\n{runs.sidecar.socket}\n")
+        assert "not running" in runs.sidecar.cli("stop").stdout
+        assert runs.sidecar.cli("wait", running).returncode == 1
+        assert [runs.outcome(run_id)["classification"] for run_id in (running, queued)] == ["interrupted"] * 2
+        assert innocent.poll() is None
+    assert len(runs.baro.runs()) == 1
+
+
+def test_a_power_cut_that_tore_the_runs_files_gives_no_false_success(runs):
+    run_id = held_at_last_story(runs)
+    runs.sidecar.kill()
+    os.kill(runs.sidecar.keeper_pid(run_id), signal.SIGKILL)
+    folder = runs.sidecar.state / "runs" / run_id
+    for name in ("status.json", "notes.json", "checkpoint.json"):
+        (folder / name).write_bytes(b"")
+    with (folder / "stream.jsonl").open("ab") as stream:
+        stream.write(b'{"success":true,"type":"done"\0\0\0')
+    runs.sidecar.start()
+    assert runs.outcome(run_id)["classification"] == "interrupted"
+
+
+def test_a_run_goes_on_through_an_upgrade_that_deletes_the_old_code(runs, tmp_path):
+    old = tmp_path / "old" / "dsh_sidecar"
+    shutil.copytree(Path(dsh_sidecar.__file__).parent, old)
+    (old / "__init__.py").write_text('__version__ = "0.0.1"\n')
+    runs.sidecar.stop()
+    runs.sidecar.env["PYTHONPATH"] = str(old.parent)
+    runs.sidecar.start()
+    assert runs.call("hello")["version"] == "0.0.1"
+    run_id = held_at_last_story(runs, env={"API_KEY": "sk-4f9a7c21d8e3b6054a1f"})
+    runs.sidecar.stop()
+    shutil.rmtree(old.parent)
+    runs.sidecar.start()
+    runs.baro.release("S3")
+    assert runs.outcome(run_id)["classification"] == "succeeded"
+    assert not runs.baro.survivors()
+
+
+@pytest.mark.parametrize("hours", [-30, 30], ids=["set back", "slept or set forward"])
+def test_a_wall_clock_that_jumps_trips_no_limit(runs, tmp_path, hours):
+    """Sleep moves the wall clock and not the monotonic one. libfaketime does so for daemon and keeper."""
+    libraries = list(Path("/usr/lib").glob("**/faketime/libfaketime.so.1"))
+    if not libraries:
+        assert not os.environ.get("CI"), "libfaketime is not installed"
+        pytest.skip("libfaketime is not installed")
+    clock = tmp_path / "clock"
+    clock.write_text("+0")
+    faked = (
+        f"LD_PRELOAD={libraries[0]} FAKETIME_TIMESTAMP_FILE={clock} FAKETIME_NO_CACHE=1 DONT_FAKE_MONOTONIC=1"
+    )
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\n{faked} exec {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    # The daemon starts keepers with `sys.executable`.
+    boot = (
+        f"import sys; sys.executable = {str(python)!r}; from dsh_sidecar.server.__main__ import main; main()"
+    )
+    runs.sidecar.stop()
+    runs.sidecar.spawn([python, "-c", boot, "dsh_sidecar.server"])
+    until(runs.sidecar.answers)
+    runs.baro.script(Scenario(question="Which?"))
+    run_id = runs.start(timeoutMs=3_600_000)
+    runs.until(run_id, lambda run: run["state"] == "waiting")
+    clock.write_text(f"{hours:+}h")
+    runs.call("run.answer", runId=run_id, text="This one")
+    run = runs.wait(run_id)
+    assert round((run["finishedAt"] - run["startedAt"]) / 3_600_000) == hours
+    assert (run["outcome"]["classification"], run["warnings"]) == ("succeeded", [])
+    assert 0 < run["outcome"]["activeMs"] < 300_000
+
+
+def test_a_finished_run_leaves_no_process_or_descriptor_in_the_daemon(runs):
+    daemon = psutil.Process(runs.sidecar.pid)
+
+    def pipes_and_run_files():
+        targets = [os.path.realpath(link) for link in Path(f"/proc/{daemon.pid}/fd").iterdir()]
+        return sorted(
+            target for target in targets if any(word in target for word in ("/runs/", "memfd", "pidfd"))
+        )
+
+    run_id = runs.start()
+    keeper = runs.sidecar.keeper_pid(run_id)
+    runs.wait(run_id)
+    until(lambda: not pipes_and_run_files() and not daemon.children())
+    assert not is_alive(keeper)
