@@ -1,0 +1,40 @@
+import sys
+
+from dsh_sidecar import paths
+from dsh_sidecar.cli.output import plain
+from dsh_sidecar.client.lifecycle import stop_daemon
+from dsh_sidecar.install.files import explaining_file_errors
+from dsh_sidecar.install.profiles import dsh_home, profiles_in
+from dsh_sidecar.install.service import remove_service
+from dsh_sidecar.protocol.errors import SidecarError
+
+
+def command() -> None:
+    """Undo `setup`, and keep the data.
+
+    Removes the plugin from every dsh profile, removes the service and stops the daemon. Runs go on.
+
+    Example: dsh-sidecar uninstall
+    """
+    with explaining_file_errors():
+        is_complete = _remove_plugins()
+        if remove_service():
+            print("Removed dsh-sidecar.socket and dsh-sidecar.service.")
+    if stop_daemon():
+        print("Stopped the daemon.")
+    print(plain(f"Kept the runs and the learning in {paths.state_dir()}"))
+    print("A run that is under way goes on: `dsh-sidecar status` lists it, and `dsh-sidecar cancel` ends it.")
+    sys.exit(0 if is_complete else 1)
+
+
+def _remove_plugins() -> bool:
+    """One broken profile does not keep the plugin in the others."""
+    is_complete = True
+    for profile in profiles_in(dsh_home()):
+        try:
+            if profile.uninstall():
+                print(plain(f"Removed the plugin from dsh's {profile.name} profile."))
+        except SidecarError as error:
+            print(f"error: {plain(error.message)}", file=sys.stderr)
+            is_complete = False
+    return is_complete

@@ -1,0 +1,1 @@
+"""What `setup` puts on a machine, and how `doctor` checks it."""

@@ -1,0 +1,27 @@
+"""Every check, in the order in which to mend what they find."""
+
+from collections.abc import Iterator
+
+from dsh_sidecar import __version__, paths
+from dsh_sidecar.config import Config, load_config
+from dsh_sidecar.install import programs
+from dsh_sidecar.install.daemon_checks import check_daemon, check_service
+from dsh_sidecar.install.findings import Finding
+from dsh_sidecar.install.plugin_checks import check_plugins
+from dsh_sidecar.protocol.errors import SidecarError
+
+
+def examine() -> Iterator[Finding]:
+    try:
+        config = load_config()
+        yield Finding("config", "ok", "the defaults" if config == Config() else paths.config_file())
+    except SidecarError as error:
+        config = Config()
+        yield Finding("config", "failure", error.message, f"edit {paths.config_file()}")
+    findings, daemon_version = check_daemon()
+    yield from findings
+    yield from check_service()
+    yield programs.check_baro(config.command)
+    yield programs.check_git()
+    yield programs.check_dsh()
+    yield from check_plugins(daemon_version or __version__)

@@ -1,0 +1,161 @@
+"""Each fault that `doctor` knows is really made, and its fix is really run."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from dsh_sidecar import __version__
+from tests.support.waiting import until
+
+OLDER_DAEMON = """
+import runpy, dsh_sidecar
+dsh_sidecar.__version__ = "0.0.1"
+runpy.run_module("dsh_sidecar.server", run_name="__main__")
+"""
+
+
+class Patient:
+    """A sound installation. Its PATH holds little, so that a test can take programs away."""
+
+    def __init__(self, sidecar, baro):
+        self.sidecar, self.bin = sidecar, baro.folder
+        for program in ("git", "chmod"):
+            (self.bin / program).symlink_to(shutil.which(program))
+        (self.bin / "dsh-sidecar").symlink_to(Path(sys.prefix, "bin/dsh-sidecar"))
+        sidecar.env["PATH"] = str(self.bin)
+        self.profile = sidecar.home / ".dsh/profiles/web"
+        self.plugin = self.profile / "node_modules/dsh-sidecar"
+        assert sidecar.cli("setup").returncode == 0
+
+    def examine(self):
+        done = self.sidecar.cli("doctor", "--json")
+        report = json.loads(done.stdout)
+        assert done.returncode == (0 if report["ok"] else 1)
+        return report["findings"]
+
+    def failures(self):
+        found = {one["check"]: one for one in self.examine() if one["status"] == "failure"}
+        assert all(one["fix"] for one in found.values())
+        return found
+
+    def apply(self, finding):
+        subprocess.run(finding["fix"], shell=True, env=self.sidecar.env, check=True, capture_output=True)
+
+    def program(self, name, script):
+        (self.bin / name).unlink(missing_ok=True)
+        (self.bin / name).write_text(f"#!/bin/sh\n{script}\n")
+        (self.bin / name).chmod(0o755)
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.fixture
+def patient(sidecar, baro):
+    return Patient(sidecar, baro)
+
+
+def test_a_sound_installation_passes_and_baro_is_given_no_goal(patient, baro):
+    findings = patient.examine()
+
+    assert {one["check"]: one["status"] for one in findings} == {
+        **dict.fromkeys(["config", "daemon", "socket", "baro", "git", "dsh", "plugin", "clash"], "ok"),
+        **dict.fromkeys(["units", "linger"], "skipped"),
+    }
+    assert [one["detail"][:5] for one in findings if one["check"] == "dsh"] == ["0.1.2"]
+    assert baro.runs() == []
+
+
+def test_missing_broken_and_unsupported_programs_fail_each_with_its_fix(patient):
+    (patient.bin / "git").unlink()
+    patient.program("baro", r"printf 'node: \033[2Jnot found' >&2; exit 127")
+    patient.program("dsh", "echo 0.3.0")
+
+    done = patient.sidecar.cli("doctor")
+
+    assert done.returncode == 1
+    for expected in ("git is not on PATH", "node: not found", "support 0.3.0", "fix: npm install -g baro-ai"):
+        assert expected in done.stdout
+    assert "\x1b" not in done.stdout
+    assert done.stdout.endswith("3 failures, 0 warnings.\n")
+
+
+def test_baro_is_looked_for_where_the_config_says(patient):
+    patient.sidecar.configure(command="/nowhere/baro")
+
+    assert "/nowhere/baro" in patient.failures()["baro"]["detail"]
+
+
+def test_a_bad_config_is_named_and_so_is_the_daemon_that_cannot_start(patient):
+    patient.sidecar.configure(maxRun=2)
+
+    failures = patient.failures()
+
+    assert list(failures) == ["config", "daemon"]
+    assert "maxRun" in failures["config"]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda plugin: edit_json(plugin / "package.json", version="0.0.1"), f"the daemon is {__version__}"),
+        (lambda plugin: edit_json(plugin / "sidecar.json", command=["/gone/python"]), "/gone/python"),
+        (lambda plugin: edit_json(plugin / "sidecar.json", env={"XDG_STATE_HOME": "/old"}), "=/old"),
+        (shutil.rmtree, "missing or damaged"),
+    ],
+    ids=["older", "moved", "other-state", "deleted"],
+)
+def test_a_plugin_that_does_not_fit_fails_until_its_fix_is_run(patient, damage, cause):
+    damage(patient.plugin)
+
+    finding = patient.failures()["plugin"]
+
+    assert cause in finding["detail"]
+    patient.apply(finding)
+    assert patient.failures() == {}
+
+
+def test_each_plugin_that_we_replace_is_a_clash(patient):
+    bundles = ["baro-dsh", "dsh-sage-router", "dsh-sidecar"]
+    edit_json(patient.profile / "package.json", dsh={"profile": {"bundles": bundles}})
+
+    assert [one["fix"] for one in patient.examine() if one["status"] == "failure"] == [
+        "dsh plugin --profile web remove baro-dsh",
+        "dsh plugin --profile web remove dsh-sage-router",
+    ]
+
+
+def test_a_socket_open_to_others_fails_until_its_fix_is_run(patient):
+    patient.sidecar.start().socket.parent.chmod(0o755)
+
+    patient.apply(patient.failures()["socket"])
+
+    assert patient.failures() == {}
+
+
+def test_a_frozen_daemon_does_not_hang_the_doctor(patient):
+    frozen = patient.sidecar.start().pid
+    os.kill(frozen, signal.SIGSTOP)
+
+    assert patient.failures()["daemon"]["fix"].startswith(f"kill -9 {frozen} ")
+
+
+def test_a_daemon_of_another_version_fails_until_its_fix_is_run(patient):
+    with subprocess.Popen([sys.executable, "-c", OLDER_DAEMON], env=patient.sidecar.env) as daemon:
+        try:
+            until(patient.sidecar.socket.exists)
+            finding = patient.failures()["daemon"]
+            assert finding["detail"].startswith("0.0.1, pid")
+            patient.apply(finding)
+            assert daemon.poll() == 0
+        finally:
+            daemon.kill()
+
+    assert patient.failures() == {}
