@@ -5,7 +5,6 @@ import { execFile } from 'node:child_process'
 import { once } from 'node:events'
 import { existsSync, readFileSync } from 'node:fs'
 import { connect } from 'node:net'
-import { promisify } from 'node:util'
 import { messageOf, SidecarError } from './faults.js'
 
 const RECORD = new URL('sidecar.json', import.meta.url)
@@ -58,11 +57,13 @@ export class Launcher {
   /** @param {SidecarRecord} record */
   async #start(record) {
     const [program, ...args] = [this.#config.sidecarCommand ?? record.command ?? 'dsh-sidecar'].flat()
-    const { stdout } = await promisify(execFile)(program, [...args, 'start', '--json'], {
-      // `python -m` would import from the project's directory.
-      cwd: '/',
-      env: { ...launchEnvironment(), ...record.env },
-      timeout: START_TIMEOUT_MS,
+    const env = { ...launchEnvironment(), ...record.env }
+    // The packed dsh wraps `execFile` in a way that `promisify` misreads.
+    const stdout = await new Promise((resolve, reject) => {
+      const options = { cwd: '/', env, timeout: START_TIMEOUT_MS }
+      execFile(program, [...args, 'start', '--json'], options, (error, out) =>
+        error ? reject(error) : resolve(out),
+      )
     })
     this.#announced = String(JSON.parse(stdout).socket)
     return this.#announced
