@@ -68,7 +68,7 @@ def _install_daemon(*, no_service: bool) -> None:
         if not service.is_lingering():
             print("warning: runs end when you log out. To keep them going: loginctl enable-linger")
         return
-    reason = "Left systemd alone" if no_service else "Found no systemd user manager, so installed no service"
+    reason = "Left systemd alone" if no_service else "There is no systemd user manager, so no service"
     print(f"{reason}: the daemon starts on demand.")
     # Its version cannot tell whether it is stale: two commits of a checkout share one.
     if stop_daemon():

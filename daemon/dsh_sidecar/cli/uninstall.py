@@ -23,7 +23,7 @@ def command() -> None:
     if stop_daemon():
         print("Stopped the daemon.")
     print(plain(f"Kept the runs and the learning in {paths.state_dir()}"))
-    print("A run that is under way goes on: `dsh-sidecar status` lists it, and `dsh-sidecar cancel` ends it.")
+    print("Any run under way goes on: `dsh-sidecar status` lists it.")
     sys.exit(0 if is_complete else 1)
 
 
