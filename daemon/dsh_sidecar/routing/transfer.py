@@ -1,5 +1,7 @@
 """Moving a learner in and out, and starting it afresh."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -7,7 +9,9 @@ from anyio import to_thread
 
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.routing import Export, Imported, ImportLearning
+from dsh_sidecar.protocol.sage import Agent, TaskOutcome
 from dsh_sidecar.routing.learning import Learning, load_knowledge
+from dsh_sidecar.sage.evidence import Evidence, solo_plan
 from dsh_sidecar.sage.snapshot import BetaBelief, BetaSnapshot
 from dsh_sidecar.sage.state import LearnerState
 from dsh_sidecar.store import learning as table
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _FAMILIES = ("reliability", "skill_reliability", "synergy", "cost_fidelity", "latency_fidelity")
+_AGENTS_REHEARSED = 20
 _NO_EVIDENCE = BetaBelief(2, 2)
 
 
@@ -47,7 +52,7 @@ async def import_learning(learning: Learning, request: ImportLearning) -> Import
 async def _restore(learning: Learning, learner: str, saved: Export, *, replace: bool) -> Imported:
     imported = None if saved.imported is None else _checked(saved.imported, BetaSnapshot, "imported")
     incoming = Checkpoint(_checked(saved.state, LearnerState, "state"), imported=imported, adopted=True)
-    await to_thread.run_sync(_check_usable, incoming)
+    await to_thread.run_sync(_rehearse, incoming)
     revision, now = await learning.ask(learner, _saved)
     if (now.state, now.imported) == (incoming.state, incoming.imported):
         return Imported(revision, changed=False)
@@ -72,11 +77,12 @@ async def _absorb(learning: Learning, learner: str, snapshot: BetaSnapshot) -> I
         return Imported(revision, changed=False)
 
     def absorbed() -> Checkpoint:
-        knowledge = load_knowledge(revision, now)
-        knowledge.learner.absorb(new)
-        knowledge.imported = seen
-        checkpoint = knowledge.checkpoint()
-        _check_usable(checkpoint)
+        with _refusing_nonsense():
+            knowledge = load_knowledge(revision, now)
+            knowledge.learner.absorb(new)
+            knowledge.imported = seen
+            checkpoint = knowledge.checkpoint()
+        _rehearse(checkpoint)
         return checkpoint
 
     await learning.overwrite(learner, revision, revision + 1, await to_thread.run_sync(absorbed))
@@ -116,12 +122,24 @@ def _checked(value: dict[str, Any], kind: type[T], name: str) -> T:
         raise _damaged(f"its `{name}` is not valid ({error})") from None
 
 
-def _check_usable(checkpoint: Checkpoint) -> None:
+def _rehearse(checkpoint: Checkpoint) -> None:
     """A file can be well typed and still not make sense. Once stored, it would break every route."""
+    with _refusing_nonsense():
+        learner = load_knowledge(0, checkpoint).learner
+        for stats in learner.statistics()[:_AGENTS_REHEARSED]:
+            card = Agent(stats.agent_id, {}, cost=1, latency_ms=1)
+            for skill in stats.skills[:1]:
+                outcome = TaskOutcome(True, actual_cost=1, actual_latency_ms=1)
+                learner.learn(Evidence(solo_plan(card, skill.skill), outcome))
+        learner.state()
+
+
+@contextmanager
+def _refusing_nonsense() -> Iterator[None]:
     try:
-        load_knowledge(0, checkpoint).learner.statistics()
+        yield
     except (ValueError, LookupError, ArithmeticError) as error:
-        raise _damaged(f"its numbers and names do not fit together ({error!r})") from None
+        raise _damaged(f"its numbers and names do not fit together ({error})") from None
 
 
 def _damaged(cause: str) -> SidecarError:

@@ -41,6 +41,11 @@ def logs_in(folder: Path) -> list[tuple[float, str]]:
     return sorted((path.stat().st_mtime, path.stem) for path in folder.glob("*.jsonl"))
 
 
+def seconds_left(written_at: float, lifetime: float) -> float:
+    """Within the lifetime, however the clock has been set since."""
+    return min(max(written_at + lifetime - time.time(), 0), lifetime)
+
+
 class Plans:
     """The tasks of recent routes, until each is run, reported or a day old."""
 
@@ -75,5 +80,5 @@ class Plans:
                 await self._has_plans.wait()
                 continue
             oldest, at = next(iter(self._written.items()))
-            await anyio.sleep(min(_PLAN_SECONDS, at + _PLAN_SECONDS - time.time()))
+            await anyio.sleep(seconds_left(at, _PLAN_SECONDS))
             self.forget(oldest)

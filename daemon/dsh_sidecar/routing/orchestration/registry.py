@@ -2,7 +2,6 @@
 
 import builtins
 import logging
-import time
 from collections.abc import AsyncGenerator
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -24,7 +23,7 @@ from dsh_sidecar.protocol.runs import Run
 from dsh_sidecar.routing.orchestration import admission, driver, judging, reports
 from dsh_sidecar.routing.orchestration.context import KEPT_SECONDS, Context, Services, Signal
 from dsh_sidecar.routing.orchestration.ledger import Ledger, replay
-from dsh_sidecar.routing.orchestration.logs import Plans, PrivateLog, logs_in
+from dsh_sidecar.routing.orchestration.logs import Plans, PrivateLog, logs_in, seconds_left
 from dsh_sidecar.routing.orchestration.planning import check_runnable
 from dsh_sidecar.routing.orchestration.terms import POLICY_VIOLATION, renewed_terms
 from dsh_sidecar.runs.feed import KEPT_FINISHED
@@ -55,7 +54,7 @@ class Orchestrations:
             private = PrivateLog(folder, route_id)
             if ledger := replay(private.read()):
                 context = self._held[route_id] = Context(ledger, private, services, self._changed.fire)
-                context.expires_at -= min(max(time.time() - written_at, 0), KEPT_SECONDS)
+                context.expires_at = anyio.current_time() + seconds_left(written_at, KEPT_SECONDS)
             else:
                 private.delete()
 
