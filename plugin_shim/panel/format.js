@@ -17,11 +17,11 @@ export function dollars(usd) {
 }
 
 /**
- * 950, 9.7K or 1.2M.
+ * 950, 9.75K or 1.2M.
  * @param {number} count
  */
 export function compact(count) {
-  return count.toLocaleString('en', { notation: 'compact', maximumFractionDigits: 1 })
+  return count.toLocaleString('en', { notation: 'compact', maximumSignificantDigits: 3 })
 }
 
 /**

@@ -2,7 +2,7 @@
 
 /** @import { Orchestration, Requirement, Tone, Translate } from './types.js' */
 
-import { clock } from './format.js'
+import { clock, compact } from './format.js'
 import { box, Card, dotted, line, StopRow, stepList } from './parts.js'
 import { h } from './react.js'
 
@@ -18,7 +18,7 @@ const REQUIREMENT_TONES = {
 
 /** @param {{ t: Translate, now: number, orchestration: Orchestration, reachable: boolean }} props */
 export function OrchestrationCard({ t, now, orchestration, reachable }) {
-  const { routeId, state, requirements } = orchestration
+  const { routeId, state, requirements, cost, budget, replans } = orchestration
   const done = requirements.filter(({ status }) => status === 'completed').map(({ name }) => name)
   const running = requirements.filter(({ status }) => status === 'running')
   const { tone, word } = standing(orchestration)
@@ -30,10 +30,19 @@ export function OrchestrationCard({ t, now, orchestration, reachable }) {
     )
   const progress = t('progress.brief', { completed: done.length, total: requirements.length })
   return h(Card, {
-    label: orchestration.label,
+    label: orchestration.taskId,
     tone,
     time: state === 'paused' ? '' : clock((orchestration.finishedAt ?? now) - orchestration.createdAt),
-    summary: box('row', line('status', dotted('SAGE', t(word), progress))),
+    summary: box(
+      'row',
+      line('status', dotted('SAGE', t(word), progress, replans && t('replans', { count: replans }))),
+      // In the agents' own unit, which need not be dollars.
+      h(
+        'span',
+        { className: 'baro-cost', title: t('budget.hint') },
+        `${cost.toFixed(2)} / ${compact(budget)}`,
+      ),
+    ),
     more: (open) => (open ? box('details', list(requirements)) : list(running)),
     footer:
       state !== 'finished' &&
@@ -62,7 +71,7 @@ function standing({ state, status }) {
  * @param {Requirement} requirement
  * @param {string[]} done
  */
-function stepOf(t, { name, agentId, dependsOn, status, error }, done) {
+function stepOf(t, { name, agentId, dependsOn, status, errorCode: error }, done) {
   const awaited = status === 'pending' ? dependsOn.filter((other) => !done.includes(other)).join(', ') : ''
   const state = awaited ? t('step.waits', { others: awaited }) : t(`step.${status}`)
   return { key: name, tone: REQUIREMENT_TONES[status], title: name, status: dotted(agentId, state), error }

@@ -51,14 +51,17 @@ export interface Requirement {
   agentId: string
   dependsOn: string[]
   status: 'pending' | 'running' | 'completed' | 'failed' | 'aborted' | 'blocked'
-  error: string | null
+  errorCode: string | null
 }
 
 export interface Orchestration {
   routeId: string
-  label: string
+  taskId: string
   state: 'running' | 'paused' | 'finished'
   status: string | null
+  cost: number
+  budget: number
+  replans: number
   createdAt: number
   finishedAt: number | null
   requirements: Requirement[]

@@ -69,6 +69,8 @@ const WORDS = {
   'step.aborted': ['stopped', '已停止'],
   'step.blocked': ['blocked', '受阻'],
   'step.dropped': ['replanned away', '已在重新规划时移除'],
+  replans: ['replanned {count}×', '重新规划 {count} 次'],
+  'budget.hint': ['Spent, and the budget', '已花费 / 预算'],
   'paused.hint': ['The agent can resume it', '可让智能体继续'],
 
   stop: ['Stop', '停止'],

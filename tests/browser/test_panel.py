@@ -1,0 +1,238 @@
+"""The panel itself, on runs that were started over the socket."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from dsh_sidecar.demo.baro import Scenario, Story
+from tests.support.dsh import OLDEST
+
+# For what does not depend on dsh's page. The oldest is the one that passes the text through YAML.
+on_one_version = pytest.mark.parametrize("web", [OLDEST], indirect=True)
+
+MARKUP = '<img src=x onerror="window.injected=1"><a href=/>{count}</a> **b** &amp;'
+# A footer entry as greedy as dsh's own, which takes the whole row and will not shrink.
+ADD_NEIGHBOUR = """panel => {
+    const neighbour = Object.assign(document.createElement('button'), {textContent: 'Neighbour'})
+    neighbour.style = 'flex: none; width: 100%'
+    panel.after(neighbour)
+}"""
+
+SET_HIDDEN = """hidden => {
+    Object.defineProperty(document, 'hidden', {value: hidden, configurable: true})
+    document.dispatchEvent(new Event('visibilitychange'))
+}"""
+
+
+def start(web, label, **params):
+    return web.runs.start(label, label=label, **params)
+
+
+def brightness(locator, css_property):
+    colour = locator.evaluate("(element, name) => getComputedStyle(element)[name]", css_property)
+    return sum(map(int, re.findall(r"\d+", colour)[:3])) / 3
+
+
+def tab_to(tab, target):
+    for _ in range(6):
+        tab.page.keyboard.press("Tab")
+        if target.evaluate("element => element === document.activeElement"):
+            return
+    raise AssertionError(f"Tab does not reach {target}")
+
+
+@on_one_version
+def test_a_failed_run_says_which_story_failed_and_why(web, tab):
+    stories = [Story("S1", "Parse"), Story("S2", "Store", error="disk is full"), Story("S3", "Show", ["S2"])]
+    web.baro.script(Scenario(stories=stories, cost_usd=None))
+    start(web, "Import CSV")
+    card = tab.open_card("Import CSV")
+    expect(card).to_contain_text("Stories failed · 1/3")
+    expect(card).to_contain_text("≥ 30.1K tokens")
+    expect(card.get_by_role("list", name="Stories").get_by_role("listitem")).to_have_text(
+        ["StoreS2 · faileddisk is full", "ShowS3 · not started, needed S2", "ParseS1 · merged"]
+    )
+    card.get_by_text("Full report").click()
+    expect(card.locator(".baro-report")).to_contain_text("disk is full", use_inner_text=True)
+
+
+@on_one_version
+def test_a_queued_run_a_warning_and_the_expected_duration_show(web, tab):
+    for number in range(3):
+        web.runs.wait(start(web, f"Make history {number}"))
+    web.baro.script(Scenario(hold=["S2"]))
+    (web.repo / "README.md").write_text("Edited, and not committed.\n")
+    warning = web.runs.until(start(web, "First in line"), lambda run: run["warnings"])["warnings"][0]
+    start(web, "Second in line")
+    expect(tab.card("First in line")).to_contain_text(warning["text"])
+    expect(tab.card("First in line")).to_contain_text("Usually about 1 min")
+    expect(tab.card("Second in line")).to_contain_text("Queued")
+    expect(tab.toggle).to_contain_text("2 active")
+
+
+@on_one_version
+def test_hostile_text_stays_text_and_only_web_addresses_are_links(web, tab):
+    stories = [Story("S1", MARKUP + "W" * 300, says=MARKUP), Story("S2", "Second", ["S1"])]
+    scenario = Scenario(stories=stories, question=MARKUP, hold=["S1"], pr_url="javascript:window.injected=1")
+    web.baro.script(scenario)
+    run_id = start(web, MARKUP, localOnly=False)
+    card = tab.open_card(MARKUP)
+    expect(card.get_by_role("alert")).to_contain_text(MARKUP)
+    web.runs.call("run.answer", runId=run_id, text=MARKUP)
+    expect(card.locator(".baro-activity")).to_contain_text(MARKUP)
+    expect(card.get_by_role("list", name="Stories")).to_contain_text(MARKUP)
+    web.baro.release("S1", web.record_of(MARKUP))
+
+    expect(card).to_contain_text("Succeeded")
+    expect(card.locator("a, img, b, strong")).to_have_count(0)
+    assert tab.page.evaluate("window.injected") is None
+    assert card.evaluate("card => card.scrollWidth <= card.clientWidth")
+    assert card.bounding_box()["width"] <= tab.panel.bounding_box()["width"] < 300
+
+
+@on_one_version
+def test_the_keyboard_alone_answers_opens_and_stops_a_run(web, tab):
+    web.baro.script(Scenario(question="Tabs or spaces?", hold=["S2"]))
+    start(web, "Format the code")
+    card, keys = tab.card("Format the code"), tab.page.keyboard
+    heading = card.get_by_role("button").first
+    expect(card.get_by_role("textbox")).to_be_visible()
+    tab.toggle.focus()
+    tab_to(tab, card.get_by_role("textbox"))
+    keys.type("Spaces")
+    keys.press("Shift+Enter")
+    keys.type("always")
+    keys.press("Enter")
+
+    expect(heading).to_be_focused()
+    keys.press("Enter")
+    expect(card).to_contain_text("S3 · waits on S2")
+    assert json.loads(web.record_of("Format the code").stdin[0])["text"] == "Spaces\nalways"
+    tab_to(tab, card.get_by_role("button", name="Stop"))
+    for key, name in [("Space", "Confirm stop"), ("Escape", "Stop"), ("Space", "Confirm stop")]:
+        keys.press(key)
+        expect(card.get_by_role("button", name=name, exact=True)).to_be_focused()
+    keys.press("Space")
+    expect(card).to_contain_text("Stopped")
+    expect(heading).to_be_focused()
+
+
+@on_one_version
+def test_a_refused_answer_is_explained_and_kept(web, tab):
+    web.baro.script(Scenario(question="Which licence?"))
+    start(web, "Add a licence")
+    card, essay = tab.card("Add a licence"), "x" * 8001
+    card.get_by_role("textbox").fill(essay)
+    tab.button("Answer").click()
+    expect(card.get_by_role("alert").last).to_contain_text("8000")
+    expect(card.get_by_role("textbox")).to_have_value(essay)
+    assert web.record_of("Add a licence").stdin == []
+
+
+def test_a_hidden_tab_stops_following_and_catches_up_when_shown(web, open_tab):
+    hidden, shown = open_tab(), open_tab()
+    hidden.page.evaluate(SET_HIDDEN, True)
+    start(web, "Finish unseen")
+    expect(shown.card("Finish unseen")).to_contain_text("Succeeded")
+    assert hidden.card("Finish unseen").count() == 0
+    hidden.page.evaluate(SET_HIDDEN, False)
+    expect(hidden.card("Finish unseen")).to_contain_text("Succeeded")
+
+
+def test_the_panel_follows_the_browsers_language_and_colour_scheme(web, open_tab):
+    web.baro.script(Scenario(hold=["S2"]))
+    start(web, "添加辅助函数")
+    tab = open_tab(locale="zh-CN", color_scheme="dark")
+    card = tab.open_card("添加辅助函数")
+    for words in ("执行 · 1/3 个子任务", "S3 · 等待 S2", "停止"):
+        expect(card).to_contain_text(words)
+    expect(tab.toggle).to_have_accessible_name("baro 运行: 1 个进行中")
+    assert brightness(card, "backgroundColor") < 60 < 200 < brightness(card, "color")
+
+    tab.page.emulate_media(color_scheme="light")
+    expect(tab.page.locator("body[data-ds-dark-theme]")).to_have_count(0)
+    assert brightness(card, "color") < 60 < 200 < brightness(card, "backgroundColor")
+
+
+def test_the_collapsed_sidebar_shows_a_badge_and_opens_the_runs_beside_it(web, tab):
+    web.baro.script(Scenario(question="Which port?"))
+    start(web, "Add a server")
+    card = tab.card("Add a server")
+    card.get_by_role("textbox").fill("8080")
+    tab.button("Collapse sidebar").click()
+    expect(tab.toggle).to_have_text("?")
+    expect(card).to_be_hidden()
+
+    tab.toggle.click()
+    expect(card).to_be_in_viewport(ratio=1)
+    tab.button("Answer").click()
+    expect(card).to_contain_text("Succeeded")
+    tab.page.keyboard.press("Escape")
+    expect(card).to_be_hidden()
+    expect(tab.toggle).to_be_focused()
+
+
+def test_the_panel_shares_the_footer_and_remembers_being_folded(web, tab):
+    start(web, "Tidy up")
+    expect(tab.card("Tidy up")).to_contain_text("Succeeded")
+    alone = tab.panel.bounding_box()
+    tab.panel.evaluate(ADD_NEIGHBOUR)
+    panel, neighbour = tab.panel.bounding_box(), tab.button("Neighbour").bounding_box()
+    assert panel["width"] == neighbour["width"] == alone["width"]
+    assert neighbour["x"] == panel["x"]
+    expect(tab.page.get_by_role("treeitem", name="calc")).to_be_in_viewport(ratio=1)
+
+    tab.toggle.click()
+    tab.page.reload()
+    expect(tab.toggle).to_have_attribute("aria-expanded", "false")
+    expect(tab.card("Tidy up")).to_be_hidden()
+
+
+def test_an_unreachable_daemon_is_reported_and_can_be_started(web, tab):
+    web.baro.script(Scenario(hold=["S2"]))
+    start(web, "Outlive the daemon")
+    card = tab.card("Outlive the daemon")
+    expect(card).to_contain_text("1/3 stories")
+    web.sidecar.stop()
+    expect(tab.panel.get_by_role("status")).to_contain_text("The daemon is unreachable")
+    expect(tab.toggle).to_contain_text("Offline")
+    expect(card.get_by_role("button", name="Stop")).to_have_count(0)
+
+    web.baro.release("S2", web.record_of("Outlive the daemon"))
+    tab.button("Start the daemon").click()
+    expect(card).to_contain_text("Succeeded · 3/3")
+    expect(tab.panel.get_by_role("status")).to_have_count(0)
+
+
+def test_an_orchestration_shows_its_requirements_and_can_be_stopped(web, tab):
+    web.baro.script(Scenario(), when={"the second step": Scenario(hold=["S2"])})
+    lane = {
+        "agentId": "lane",
+        "skills": {"code": 0.9},
+        "cost": 1,
+        "latencyMs": 1000,
+        "subagentProvider": "baro",
+    }
+    requirements = [
+        {"name": "index", "skill": "code", "description": "the first step"},
+        {"name": "query", "skill": "code", "description": "the second step", "dependsOn": ["index"]},
+        {"name": "page", "skill": "code", "description": "the third step", "dependsOn": ["index", "query"]},
+    ]
+    client = web.sidecar.connect()
+    orchestration = client.send(
+        "sage.orchestrate",
+        config={"autoOrchestrate": True, "incumbentId": "lane", "agents": [lane]},
+        task={"taskId": "search", "goal": "Add search", "requirements": requirements},
+        **{name: value for name, value in web.runs.params().items() if name != "goal"},
+    )
+    card = tab.open_card("search")
+    expect(card.get_by_role("listitem")).to_have_text(
+        ["indexlane · completed", "querylane · running", "pagelane · waits on query"]
+    )
+    expect(card).to_contain_text("SAGE · running · 1/3")
+    card.get_by_role("button", name="Stop").click()
+    tab.button("Confirm stop").click()
+    expect(card).to_contain_text("SAGE · stopped · 1/3")
+    assert client.result(orchestration)["status"] == "aborted"
