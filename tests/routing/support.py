@@ -29,6 +29,17 @@ def task(*steps, **details):
     return {"goal": f"Reach {MARKER}.", "requirements": [*steps] or [step("work")], "value": 10} | details
 
 
+def largest_route():
+    skills = [f"s{n}" for n in range(40)]
+    agents = [
+        agent(f"a{n}", {skill: (n * 7 + k * 13) % 100 / 100 for k, skill in enumerate(skills)})
+        for n in range(1000)
+    ]
+    steps = [step(f"r{n}", skills[n % 40], [f"r{n // 2}"] if n else []) for n in range(1000)]
+    config = {"agents": agents, "incumbentId": "a0", "maxCollaborators": 12, "beamWidth": 64}
+    return {"task": task(*steps), "config": config}
+
+
 def route(client, **params):
     return client.call("sage.route", **{"task": task()} | params)["routeId"]
 

@@ -34,7 +34,7 @@ def delegating(sidecar, repo, baro, monkeypatch):
     async def opened():
         async with (
             open_database(sidecar.state / "sidecar.db") as database,
-            open_supervisor(database, str(sidecar.state / "runs"), Config()) as supervisor,
+            open_supervisor(database, Config()) as supervisor,
             open_routing(database, supervisor) as routing,
         ):
             await supervisor.reattach()
@@ -78,13 +78,18 @@ def test_a_run_that_ends_while_the_daemon_is_down_teaches_once(sidecar, runs, ba
     assert counts(sidecar.start().connect()) == {("baro", "code"): 1}
 
 
-def test_a_cancelled_run_and_one_stopped_below_its_quote_say_nothing(sidecar, runs, baro):
+def test_a_run_that_was_never_judged_says_nothing_about_skill(sidecar, runs, baro):
     baro.script(Scenario(hold=["planning"]))
     run_id = runs.start()
     until(lambda: baro.reached("planning"))
     runs.call("run.cancel", runId=run_id)
     assert runs.outcome(runs.start(timeoutMs=50))["classification"] == "limit_reached"
     assert runs.call("sage.stats")["revision"] == 0
+    baro.script(Scenario(ending="unverified"))
+    runs.wait(runs.start())
+    [stats] = runs.call("sage.stats")["agents"]
+    assert stats["latencyMs"] < stats["quotedLatencyMs"]
+    assert stats["skills"][0]["learned"] == pytest.approx(stats["skills"][0]["declared"], abs=0.01)
 
 
 def test_the_expected_duration_comes_from_completed_runs(sidecar, runs):

@@ -207,6 +207,9 @@ def test_a_child_is_stopped_when_its_usage_reaches_the_budget(orchestrate, clien
         "failed",
         "Stopped at the budget: 1.1 of 1 was spent.",
     )
+    [ada] = client.call("sage.stats")["agents"]
+    assert ada["cost"] > 2 * ada["quotedCost"]
+    assert ada["skills"][0]["learned"] == pytest.approx(0.95, abs=0.01)
 
 
 def test_a_child_is_stopped_at_the_deadline(orchestrate):

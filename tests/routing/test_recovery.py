@@ -102,7 +102,7 @@ def test_routes_and_the_journal_are_bounded_and_learning_outlasts_both(tmp_path,
     async def opened(name):
         async with (
             open_database(tmp_path / name) as database,
-            open_supervisor(database, str(tmp_path / "runs"), Config()) as supervisor,
+            open_supervisor(database, Config()) as supervisor,
             open_routing(database, supervisor) as routing,
         ):
             yield routing

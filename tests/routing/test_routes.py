@@ -11,6 +11,7 @@ from tests.routing.support import (
     files_holding,
     journal,
     lane,
+    largest_route,
     learned,
     refusal,
     route,
@@ -167,14 +168,7 @@ def test_only_the_newest_plans_keep_their_text(sidecar, client):
 
 def test_other_calls_are_answered_while_a_large_route_is_searched(sidecar, client):
     teach(client)
-    skills = [f"s{n}" for n in range(40)]
-    agents = [
-        agent(f"a{n}", {skill: (n * 7 + k * 13) % 100 / 100 for k, skill in enumerate(skills)})
-        for n in range(1000)
-    ]
-    steps = [step(f"r{n}", skills[n % 40], [f"r{n // 2}"] if n else []) for n in range(1000)]
-    config = {"agents": agents, "incumbentId": "a0", "maxCollaborators": 12, "beamWidth": 64}
-    large = client.send("sage.route", task=task(*steps), config=config)
+    large = client.send("sage.route", **largest_route())
     small = client.send("sage.route", task=task())
     assert client.read()["id"] == small
     assert len(client.result(large)["decision"]["assignments"]) == 1000

@@ -185,9 +185,10 @@ def test_a_session_log_gives_its_last_whole_snapshot(tmp_path, name):
         (b"".join(session_log()), "holds no learning"),
         (b"".join([*session_log(), b'{"type":"sage/model-update"\n', b"{}\n"]), "Line 3"),
         (json.dumps(storage_file(original_snapshot())).encode("utf-16"), "UTF-8"),
-        (b"[" * 100_000, "not valid JSON"),
+        (b"[" * 100_000, "nested too deeply"),
+        (b'{"alpha": NaN}', "'alpha' is not a finite number"),
     ],
-    ids=["empty", "cut", "unused", "log without SAGE", "broken line", "UTF-16", "deep"],
+    ids=["empty", "cut", "unused", "log without SAGE", "broken line", "UTF-16", "deep", "NaN"],
 )
 def test_a_file_that_cannot_be_imported_says_why(tmp_path, content, cause):
     (tmp_path / "file").write_bytes(content)

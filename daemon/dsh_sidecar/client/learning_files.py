@@ -7,6 +7,7 @@ from typing import Any
 
 import zstandard
 
+from dsh_sidecar.client.strict_json import parse_json
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.textfile import read_text
 
@@ -42,9 +43,9 @@ def read_learning(path: str) -> dict[str, Any]:
 def _documents(text: str, name: str) -> Iterator[object]:
     """The whole text, or else those of a log's lines that can matter. A log's last line may be torn."""
     try:
-        yield json.loads(text)
+        yield parse_json(text)
         return
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         fault = error
     if not (isinstance(fault, json.JSONDecodeError) and fault.msg == "Extra data"):
         raise SidecarError("SAGE_IMPORT_INVALID", f"{name} is not valid JSON: {fault}. {_WHAT_IS_READ}")
@@ -52,8 +53,8 @@ def _documents(text: str, name: str) -> Iterator[object]:
     for number, line in enumerate(lines, 1):
         if _UPDATE in line:
             try:
-                yield json.loads(line)
-            except (ValueError, RecursionError):
+                yield parse_json(line)
+            except ValueError:
                 if number < len(lines):
                     raise SidecarError(
                         "SAGE_IMPORT_INVALID",

@@ -1,7 +1,6 @@
 """baro's lanes: choosing one for a delegation, and learning from every run that ends."""
 
 import logging
-import statistics
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
 
@@ -78,7 +77,8 @@ class Lanes:
         lane = origin.lane or _DEFAULT_LANE.agent_id
         anywhere = [(place, ms) for name, place, ms in self._durations if name == lane]
         durations = [ms for place, ms in anywhere if place == cwd] or [ms for _, ms in anywhere]
-        return round(statistics.median(durations[-_DURATIONS_COUNTED:])) if durations else None
+        latest = sorted(durations[-_DURATIONS_COUNTED:])
+        return latest[len(latest) // 2] if latest else None
 
     async def learn_from(self, tx: aiosqlite.Connection, run: Run) -> None:
         """Runs in the transaction that records the run's outcome, and so exactly once."""

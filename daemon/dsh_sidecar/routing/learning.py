@@ -78,7 +78,7 @@ class Learning:
         self, tx: aiosqlite.Connection, learner: str, route_id: str, outcome: TaskOutcome, entry: Entry
     ) -> tuple[int, list[Event]]:
         """The new revision, and the events to journal before `tx` commits."""
-        revision = await table.revision(self.database, learner) + 1
+        revision = await table.revision_in(tx, learner) + 1
         await table.raise_revision(tx, learner, revision - 1, revision)
         event = OutcomeEvent(route_id, learner, revision, outcome, Raw(msgspec.json.encode(entry)))
         await table.add_outcome(tx, event)

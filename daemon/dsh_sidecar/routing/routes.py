@@ -14,15 +14,20 @@ from dsh_sidecar.routing.learning import Learning
 from dsh_sidecar.routing.rests import Rests, without
 from dsh_sidecar.sage.evidence import SELF_REPORT_WEIGHT, Evidence, PlanRecord
 from dsh_sidecar.sage.validation import check_evidence
-from dsh_sidecar.store import learning as learning_table
 from dsh_sidecar.store import routes as table
-from dsh_sidecar.store.learning import Entry, decode_entry
+from dsh_sidecar.store.learning import Entry, decode_entry, revision_in
 from dsh_sidecar.store.routes import RouteRow
 
 if TYPE_CHECKING:
     from dsh_sidecar.sage.router import Route
 
 NO_ROUTE = ("SAGE_ROUTE_NO_ELIGIBLE_AGENT", "SAGE_ROUTE_NO_FEASIBLE_ROUTE")
+
+
+def new_route_id() -> str:
+    import uuid  # Loaded with the first route, like numpy, to keep an idle daemon small.
+
+    return str(uuid.uuid4())
 
 
 def route_event(route_id: str, task_id: str, learner: str, decision: Decision, plan: PlanRecord) -> Event:
@@ -88,7 +93,7 @@ class Routes:
         if entry.evidence or entry.provisional:
             return (await self._learn(tx, row, outcome, entry))[1]
         # baro's runs have taught for themselves, so a report would count them twice.
-        row.revision = await learning_table.revision(self._learning.database, row.learner)
+        row.revision = await revision_in(tx, row.learner)
         await table.update(tx, row)
         return []
 

@@ -1,6 +1,5 @@
 """Puts routing together."""
 
-import uuid
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
@@ -17,7 +16,7 @@ from dsh_sidecar.routing.orchestration.records import Round, brief_of
 from dsh_sidecar.routing.orchestration.registry import Orchestrations
 from dsh_sidecar.routing.recovery import recover
 from dsh_sidecar.routing.rests import Rests
-from dsh_sidecar.routing.routes import Routes, route_event
+from dsh_sidecar.routing.routes import Routes, new_route_id, route_event
 from dsh_sidecar.runs.supervisor import Supervisor
 from dsh_sidecar.sage.validation import check_config
 from dsh_sidecar.store import lanes as lane_tables
@@ -35,7 +34,7 @@ class Routing:
 
     async def route(self, request: RouteTask) -> Routed:
         route = await self._services.routes.decide(request.config, request, request.learner)
-        route_id = str(uuid.uuid4())
+        route_id = new_route_id()
         event = route_event(route_id, request.task.task_id, request.learner, route.decision, route.plan)
         await self._services.routes.save(event)
         try:

@@ -36,7 +36,10 @@ async def export(learning: Learning, learner: str) -> Export:
 
 async def reset(learning: Learning, learner: str) -> int:
     """The revision still rises, so that nothing which read an earlier one can write over the reset."""
-    revision = await table.revision(learning.database, learner)
+    async with learning.transaction() as tx:
+        revision = await table.revision_in(tx, learner)
+    if revision == 0:
+        return 0
     await learning.overwrite(learner, revision, revision + 1, Checkpoint(adopted=True))
     return revision + 1
 

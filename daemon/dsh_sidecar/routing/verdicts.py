@@ -2,22 +2,12 @@
 
 from dsh_sidecar.protocol.runs import Classification, Run
 from dsh_sidecar.protocol.sage import TaskOutcome, TokenPrices
-from dsh_sidecar.sage.evidence import Evidence
+from dsh_sidecar.sage.evidence import Evidence, PlanRecord
 from dsh_sidecar.store.lanes import Card
 
-# Left out: a run that was cancelled or interrupted, and one whose work was never judged.
-_SUCCEEDED: dict[Classification, bool] = {
-    "succeeded": True,
-    "contract_open": True,
-    "goal_rejected": False,
-    "verification_failed": False,
-    "stories_failed": False,
-    "token_ceiling": False,
-    "limit_reached": False,
-    "planning_failed": False,
-    "no_result": False,
-    "failed": False,
-}
+_CUT_SHORT: set[Classification] = {"cancelled", "interrupted"}
+# The work was done, but the repository or the remote kept it from being certified.
+_NOT_JUDGED: set[Classification] = {"unverified", "push_failed"}
 # These end before the work is done, so their time and cost would make a broken lane look fast and cheap.
 _ENDED_EARLY: set[Classification] = {"planning_failed", "no_result"}
 
@@ -40,20 +30,28 @@ def run_cost(run: Run, prices: TokenPrices | None) -> float | None:
     return usage.cost_usd
 
 
+def exceeds_quote(plan: PlanRecord, cost: float | None, latency_ms: float | None) -> bool:
+    """For work of one step that was stopped at a limit. A limit below the quote is the user's choice."""
+    [step], [quote] = plan.steps, plan.quotes.values()
+    return (cost or 0) > quote.cost * step.share or (latency_ms or 0) > quote.latency_ms * step.share
+
+
+def spending_evidence(plan: PlanRecord, cost: float | None, latency_ms: float | None) -> Evidence:
+    """It teaches cost and time, and nothing about skill."""
+    return Evidence(plan, TaskOutcome(False, actual_cost=cost, actual_latency_ms=latency_ms), weight=0.0)
+
+
 def run_evidence(run: Run, card: Card) -> Evidence | None:
-    """None when the run says nothing about skill."""
-    outcome = run.outcome
-    if outcome is None or outcome.provider_fault or outcome.classification not in _SUCCEEDED:
+    """None when the run says nothing about its lane."""
+    assert run.outcome
+    verdict, cost, latency_ms = run.outcome.classification, run_cost(run, card.prices), run.outcome.active_ms
+    if run.outcome.provider_fault or verdict in _CUT_SHORT:
         return None
-    plan = card.plan
-    cost, duration = run_cost(run, card.prices), outcome.active_ms or None
-    if outcome.classification in _ENDED_EARLY:
-        cost = duration = None
-    if outcome.classification == "limit_reached":
-        [step], [quote] = plan.steps, plan.quotes.values()
-        # A limit below the lane's own quote is the user's choice, not the lane's failure.
-        if (cost or 0) <= quote.cost * step.share and (duration or 0) <= quote.latency_ms * step.share:
-            return None
-    return Evidence(
-        plan, TaskOutcome(_SUCCEEDED[outcome.classification], actual_cost=cost, actual_latency_ms=duration)
-    )
+    if verdict == "limit_reached" and not exceeds_quote(card.plan, cost, latency_ms):
+        return None
+    if verdict in _NOT_JUDGED:
+        return spending_evidence(card.plan, cost, latency_ms)
+    if verdict in _ENDED_EARLY:
+        return Evidence(card.plan, TaskOutcome(False))
+    succeeded = run.outcome.stop_reason == "completed"
+    return Evidence(card.plan, TaskOutcome(succeeded, actual_cost=cost, actual_latency_ms=latency_ms))

@@ -39,7 +39,7 @@ class Journal:
         self._size = append_lines(self.path, events)
 
     async def rotate_if_full(self, tx: aiosqlite.Connection) -> None:
-        """Call it first in a transaction, which keeps learning still meanwhile."""
+        """The transaction keeps learning still meanwhile."""
         if self._size < self._full_at:
             return
         successor = self.path.with_suffix(".new")

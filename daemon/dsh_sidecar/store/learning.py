@@ -41,8 +41,8 @@ class Checkpoint(Message, omit_defaults=True):
 decode_entry = msgspec.json.Decoder(Entry).decode
 
 
-async def revision(database: Database, learner: str) -> int:
-    rows = await database.rows("SELECT revision FROM sage_learners WHERE name = ?", (learner,))
+async def revision_in(tx: aiosqlite.Connection, learner: str) -> int:
+    rows = list(await tx.execute_fetchall("SELECT revision FROM sage_learners WHERE name = ?", (learner,)))
     return int(rows[0][0]) if rows else 0
 
 

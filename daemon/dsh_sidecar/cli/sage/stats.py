@@ -22,7 +22,11 @@ def command(config: ConfigFile = None, learner: Learner = "default", as_json: Js
         print_json(stats)
         return
     if stats["agents"]:
-        print_table(_HEADER, [row for agent in stats["agents"] for row in _rows(agent)])
+        print_table(
+            _HEADER,
+            [row for agent in stats["agents"] for row in _rows(agent)],
+            optional=["TIME (QUOTED)", "COST (QUOTED)"],
+        )
         print(plain(f"\nLearner {learner}, revision {stats['revision']}."))
     else:
         print("Nothing has been learned yet. Every baro run teaches, and so does `dsh-sidecar sage report`.")

@@ -1,6 +1,5 @@
 """What a call of `sage.orchestrate` asks for: a new plan, or one that was routed earlier."""
 
-import uuid
 from dataclasses import dataclass
 
 from dsh_sidecar.protocol.errors import SidecarError
@@ -12,7 +11,7 @@ from dsh_sidecar.routing.orchestration.logs import Plans
 from dsh_sidecar.routing.orchestration.planning import needs_children, runnable_route
 from dsh_sidecar.routing.orchestration.records import Brief, Round, brief_of
 from dsh_sidecar.routing.orchestration.terms import Terms, renewed_terms
-from dsh_sidecar.routing.routes import Routes, route_event
+from dsh_sidecar.routing.routes import Routes, new_route_id, route_event
 from dsh_sidecar.sage.validation import check_config
 
 
@@ -40,7 +39,7 @@ async def propose(params: Orchestrate, environ: dict[str, str], routes: Routes, 
         return _recall(params, environ, plans)
     config, request = params.config or SageConfig(), RouteInput(params.task, params.bids, params.state)
     route = await runnable_route(routes, config, request, params.learner, children=params.children)
-    brief = brief_of(str(uuid.uuid4()), params.learner, request, config)
+    brief = brief_of(new_route_id(), params.learner, request, config)
     event = route_event(brief.route_id, params.task.task_id, params.learner, route.decision, route.plan)
     terms = renewed_terms(Terms(params, config, None, []), params, environ)
     proposal = Proposal(

@@ -106,12 +106,12 @@ class ChildStep:
     async def _judge(self, agent: Agent, child: ChildResult) -> Attempt:
         context = self._context
         attempt = judging.with_usage(self._attempt, child.usage, agent.token_prices)
+        latency_ms = round(child.elapsed_ms or context.elapsed_ms() - attempt.began_at_ms)
         if child.stop_reason == "aborted" and self._ledger.ending:
-            return judging.stopped(attempt)
+            return judging.stopped(attempt, latency_ms)
         if fault := judging.provider_fault(child):
             with context.saving():
                 async with context.services.learning.transaction() as tx:
                     await context.services.rests.begin(tx, agent.agent_id, fault)
-        latency_ms = child.elapsed_ms or context.elapsed_ms() - attempt.began_at_ms
         minimum = self._ledger.requirements[attempt.requirement].minimum
-        return judging.judge_child(attempt, child, minimum, round(latency_ms))
+        return judging.judge_child(attempt, child, minimum, latency_ms)

@@ -45,10 +45,12 @@ def ended(
     return msgspec.structs.replace(attempt, result=result, retry=retry)
 
 
-def stopped(attempt: Attempt) -> Attempt:
-    return ended(
-        attempt, "aborted", "SAGE_ORCHESTRATION_STOPPED", "The orchestration stopped before this was done."
-    )
+def stopped(attempt: Attempt, latency_ms: float | None = None) -> Attempt:
+    cause = "The orchestration stopped before this was done."
+    attempt = ended(attempt, "aborted", "SAGE_ORCHESTRATION_STOPPED", cause)
+    assert attempt.result
+    attempt.result.latency_ms = latency_ms
+    return attempt
 
 
 def with_usage(attempt: Attempt, usage: ChildUsage, prices: TokenPrices | None) -> Attempt:

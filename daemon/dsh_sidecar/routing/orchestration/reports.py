@@ -13,6 +13,7 @@ from dsh_sidecar.protocol.orchestration import (
 from dsh_sidecar.protocol.sage import TaskOutcome
 from dsh_sidecar.routing.orchestration.ledger import Ledger
 from dsh_sidecar.routing.orchestration.records import Attempt
+from dsh_sidecar.routing.verdicts import exceeds_quote, spending_evidence
 from dsh_sidecar.sage.evidence import SELF_REPORT_WEIGHT, Evidence, PlanRecord
 from dsh_sidecar.store.learning import Entry
 
@@ -108,18 +109,23 @@ def result_from_view(finished: Orchestration) -> Orchestrated:
 def entry(ledger: Ledger) -> Entry:
     """The children's evidence. Only a requirement's last attempt is open to the caller's correction."""
     learned = Entry()
+    hit_a_limit = ledger.ending is not None and ledger.ending.status == "failed"
     for attempt in ledger.attempts.values():
-        if attempt.result and attempt.judged_by:
-            ended, is_claim = attempt.result, attempt.judged_by == "itself"
-            # A child that broke down did not do the work, so its time and cost are no guide.
-            cost, latency_ms = (ended.cost, ended.latency_ms) if is_claim else (None, None)
-            evidence = Evidence(
-                ledger.plan_of(attempt),
-                TaskOutcome(ended.score, actual_cost=cost, actual_latency_ms=latency_ms),
-                SELF_REPORT_WEIGHT if is_claim else 1.0,
+        ended, plan = attempt.result, ledger.plan_of(attempt)
+        if ended is None:
+            continue
+        if attempt.judged_by == "itself":
+            claim = TaskOutcome(ended.score, actual_cost=ended.cost, actual_latency_ms=ended.latency_ms)
+            pieces = (
+                learned.provisional if attempt is ledger.latest[attempt.requirement] else learned.evidence
             )
-            is_open = is_claim and attempt is ledger.latest[attempt.requirement]
-            (learned.provisional if is_open else learned.evidence).append(evidence)
+            pieces.append(Evidence(plan, claim, SELF_REPORT_WEIGHT))
+        elif attempt.judged_by == "evidence":
+            # A child that broke down did not do the work, so its time and cost are no guide.
+            learned.evidence.append(Evidence(plan, TaskOutcome(False)))
+        elif hit_a_limit and ended.status == "aborted" and exceeds_quote(plan, ended.cost, ended.latency_ms):
+            # Otherwise an agent that always overruns would be hired again and again.
+            learned.evidence.append(spending_evidence(plan, ended.cost, ended.latency_ms))
     return learned
 
 
