@@ -48,3 +48,19 @@ def test_hostile_text_stays_text(runs):
             assert terminal.exit_code() == 0
             assert "[red]x[/bold]" in terminal.output
             assert not re.search("\x1b]|\x1b\\[2J|[\x07\x9b\u202e]", terminal.output)
+
+
+def test_a_question_is_answered_by_typing(runs):
+    runs.baro.script(Scenario(question="Support BigInt?"))
+    with Terminal(["run", "Go", "--command", runs.baro.command], runs.sidecar.env, runs.repo) as terminal:
+        terminal.expect("Your answer: ")
+        terminal.type("Yes, and Decimal\n")
+        assert terminal.exit_code() == 0
+        assert "Support BigInt? Answered: Yes, and Decimal" in terminal.output
+
+
+def test_status_fits_a_narrow_terminal(runs):
+    run_id = runs.wait(runs.start("A goal that is much too long for the line"))["runId"]
+    with Terminal(["status"], runs.sidecar.env, columns=40) as terminal:
+        assert terminal.exit_code() == 0
+        assert f"{run_id}  succeeded  A goal that is…" in terminal.output

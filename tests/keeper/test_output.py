@@ -59,6 +59,10 @@ def test_a_credential_is_masked_however_it_is_spelt(printed, spell):
     assert "04TtYv" not in result
 
 
+def test_a_credential_under_a_repeated_key_is_not_saved():
+    assert saved([b'{"text":"sk-12345678","text":"x"}'], ["sk-12345678"]) == b'{"text":"x"}\n'
+
+
 def test_a_password_that_is_one_of_baros_own_words_does_not_change_the_verdict():
     done = line("done", success=True, verification_status="passed", total_time_secs=123456)
     assert saved([done], ["done", "success", "passed", "true", "123456"]) == done

@@ -45,8 +45,11 @@ class Terminal:
     def expect(self, text):
         until(lambda: text in self.output)
 
+    def type(self, text):
+        os.write(self._fd, text.encode())
+
     def press_ctrl_c(self):
-        os.write(self._fd, b"\x03")
+        self.type("\x03")
 
     def exit_code(self):
         until(lambda: self.output is not None and self.process.poll() is not None)

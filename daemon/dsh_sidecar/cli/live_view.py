@@ -1,7 +1,7 @@
 """A run drawn live in a terminal. All text goes through `Text`, which reads no markup."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from rich.console import Console, Group, RenderableType
@@ -12,6 +12,7 @@ from rich.text import Text
 
 from dsh_sidecar.cli import describe
 from dsh_sidecar.cli.output import plain
+from dsh_sidecar.cli.prompting import can_prompt, open_prompt
 
 _PHASES = ("intake", "architect", "planning", "executing", "finalizing")
 _STORY_STYLES = {"running": "cyan", "merged": "green", "failed": "red", "suspended": "yellow"}
@@ -22,16 +23,33 @@ _FIXED_ROWS = 10
 def open_live_view() -> Iterator[Callable[[dict[str, Any]], None]]:
     console = Console()
     shown: dict[str, Any] = {}
-    with Live(
-        console=console, refresh_per_second=2, get_renderable=lambda: _draw(shown, console) if shown else ""
-    ) as live:
+    live = Live(
+        console=console,
+        refresh_per_second=2,
+        transient=True,
+        get_renderable=lambda: _draw(shown, console) if shown else "",
+    )
+    prompted_for: dict[str, Any] | None = None
+    prompt = ExitStack()
 
-        def show(run: dict[str, Any]) -> None:
-            shown.update(run)
+    def show(run: dict[str, Any]) -> None:
+        nonlocal prompted_for
+        shown.update(run)
+        if run["question"] != prompted_for:
+            prompt.close()
+            prompted_for = run["question"] if can_prompt() else None
+            if prompted_for:
+                # Redrawing would wipe out what is being typed.
+                live.stop()
+                console.print(Text(plain(describe.notices(run)[-1]), "yellow"))
+                prompt.enter_context(open_prompt(run["runId"]))
+        if not prompted_for:
+            live.start()
             live.refresh()
 
+    with live, prompt:
         yield show
-    print()
+    console.print(Group(_draw(shown, console), ""))
 
 
 def _draw(run: dict[str, Any], console: Console) -> RenderableType:

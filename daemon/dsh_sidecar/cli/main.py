@@ -27,12 +27,38 @@ def main() -> None:
 
 
 def _dispatch(args: list[str]) -> None:
-    # Prompts and status bars run this one all day, and typer would triple its cost.
+    # Scripts and prompts run these two all day, and typer would triple their cost.
     if args in (["status"], ["status", "--json"]):
         from dsh_sidecar.cli.overview import print_overview
 
         print_overview(as_json="--json" in args)
+    elif args[:1] == ["run"] and (options := _plain_run_options(args[1:])):
+        from dsh_sidecar.cli.submitting import submit_goal
+
+        submit_goal(
+            options["goal"],
+            cwd=options.get("--cwd", "."),
+            program=options.get("--command"),
+            detach="--detach" in options,
+            as_json="--json" in options,
+        )
     else:
         from dsh_sidecar.cli.app import run_app
 
         run_app(args)
+
+
+def _plain_run_options(args: list[str]) -> dict[str, str] | None:
+    """A goal and the commonest options. None for anything else, errors included, which typer explains."""
+    options = {}
+    remaining = iter(args)
+    for arg in remaining:
+        if arg in ("--detach", "--json"):
+            options[arg] = ""
+        elif arg in ("--cwd", "--command") and (value := next(remaining, None)):
+            options[arg] = value
+        elif arg.startswith("-") or "goal" in options:
+            return None
+        else:
+            options["goal"] = arg
+    return options if "goal" in options else None

@@ -22,7 +22,11 @@ def orchestration_instead(error: SidecarError, method: str, route_id: str) -> An
 
 
 def print_orchestrations(orchestrations: list[dict[str, Any]]) -> None:
-    print_table(["ORCHESTRATION", "STATE", "STEPS", "TIME", "COST", "TASK"], list(map(_row, orchestrations)))
+    print_table(
+        ["ORCHESTRATION", "STATE", "STEPS", "TIME", "COST", "TASK"],
+        list(map(_row, orchestrations)),
+        optional=["COST", "TIME", "STEPS"],
+    )
 
 
 def print_orchestration(orchestration: dict[str, Any], *, as_json: bool) -> None:

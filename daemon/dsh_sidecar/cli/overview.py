@@ -36,7 +36,9 @@ def print_overview(*, as_json: bool, finished: int = RECENT, cwd: str | None = N
         for run in runs
     ]
     if rows:
-        print_table(["RUN", "STATE", "STORIES", "TIME", "COST", "GOAL"], rows)
+        print_table(
+            ["RUN", "STATE", "STORIES", "TIME", "COST", "GOAL"], rows, optional=["COST", "TIME", "STORIES"]
+        )
     else:
         print('No runs. Start one with: dsh-sidecar run "your goal"')
     if orchestrations:

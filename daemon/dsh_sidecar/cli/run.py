@@ -1,10 +1,9 @@
-import os
 from typing import Annotated
 
 import typer
 
 from dsh_sidecar.cli.options import Detach, Json, milliseconds, variables
-from dsh_sidecar.cli.submitting import submit
+from dsh_sidecar.cli.submitting import submit_goal
 from dsh_sidecar.textfile import read_text
 
 
@@ -50,16 +49,17 @@ def command(
     """
     if (goal is None) == (goal_file is None):
         raise typer.BadParameter("give either a GOAL or --goal-file.")
-    params = {
-        "goal": goal if goal_file is None else read_text(goal_file),
-        "cwd": os.path.abspath(cwd),
-        "command": os.path.abspath(program) if program and "/" in program else program,
-        "args": args,
-        "env": variables(env or []),
-        "label": label,
-        "localOnly": not push,
-        "timeoutMs": timeout,
-        "maxCostUsd": max_cost,
-        "questionTimeoutMs": question_timeout,
-    }
-    submit("run.start", params, detach=detach, as_json=as_json)
+    submit_goal(
+        read_text(goal_file) if goal_file is not None else goal or "",
+        cwd=cwd,
+        program=program,
+        detach=detach,
+        as_json=as_json,
+        args=args,
+        env=variables(env or []),
+        label=label,
+        localOnly=not push,
+        timeoutMs=timeout,
+        maxCostUsd=max_cost,
+        questionTimeoutMs=question_timeout,
+    )

@@ -13,6 +13,15 @@ from dsh_sidecar.protocol.errors import SidecarError
 _ATTEMPTS = 3
 
 
+def submit_goal(
+    goal: str, *, cwd: str, program: str | None, detach: bool, as_json: bool, **params: object
+) -> None:
+    """Paths are made absolute here, because the daemon has another directory."""
+    command = os.path.abspath(program) if program and "/" in program else program
+    params |= {"goal": goal, "cwd": os.path.abspath(cwd), "command": command}
+    submit("run.start", params, detach=detach, as_json=as_json)
+
+
 def submit(method: str, params: dict[str, Any], *, detach: bool, as_json: bool) -> None:
     # A Ctrl-C during the start is held until there is a run to cancel.
     interrupts: list[int] = []

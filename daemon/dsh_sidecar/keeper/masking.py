@@ -1,8 +1,11 @@
 """Removes credentials from lines of output, even ones that were cut short at either end."""
 
 import json
+import os
+import re
 
 _MASK = "[masked]"
+_ESCAPE = re.compile(rb"\\u")  # Three times as fast as `in`, for so short a needle.
 # In these fields a plain word is baro's own, even if it is also somebody's password.
 _STRUCTURAL_KEYS = ("type", "kind", "status", "verdict", "verification_status")
 
@@ -13,12 +16,14 @@ class Masker:
         forms = {form for credential in credentials for form in _spellings(credential)}
         self._forms = [(form, 8 if len(form) >= 16 else 6) for form in forms]
         ends = {end for form, size in self._forms for end in (form[:size], form[-size:])}
-        # A \u escape can spell anything, so a line with one is always looked at closely.
-        self._signs = [b"\\u", *{spelling.encode() for end in ends for spelling in _spellings(end)}]
+        self._signs = {spelling.encode() for end in ends for spelling in _spellings(end)}
 
     def mask(self, block: bytes) -> bytes:
         """`block` is whole lines. Those without a credential keep their bytes, and JSON stays JSON."""
         signs = [sign for sign in self._signs if sign in block]
+        # A \u escape can spell anything, so a line with one is always looked at closely.
+        if escape := _ESCAPE.search(block):
+            signs.append(escape[0])
         if not signs:
             return block
         lines = block.split(b"\n")
@@ -27,11 +32,19 @@ class Masker:
         )
 
     def mask_text(self, text: str) -> str:
+        # All stretches are found first, because masking one could hide another that overlaps it.
+        stretches: list[tuple[int, int]] = []
         for form, size in self._forms:
-            text = _mask_starts(text, form, size, _MASK)
+            stretches += _matching_starts(text, form, size)
             if form[-size:] in text:
-                text = _mask_starts(text[::-1], form[::-1], size, _MASK[::-1])[::-1]
-        return text
+                mirrored = _matching_starts(text[::-1], form[::-1], size)
+                stretches += [(len(text) - end, len(text) - start) for start, end in mirrored]
+        parts, position = [], 0
+        for start, end in sorted(stretches):
+            if start >= position:
+                parts += [text[position:start], _MASK]
+            position = max(position, end)
+        return "".join([*parts, text[position:]])
 
     def _mask_line(self, line: bytes) -> bytes:
         text = line.decode(errors="surrogateescape")
@@ -39,7 +52,9 @@ class Masker:
             value = json.loads(text)
             if isinstance(value, dict):
                 masked = self._mask_value(value)
-                return line if masked == value else json.dumps(masked, separators=(",", ":")).encode()
+                # Parsing drops a repeated key, so a line is kept as it is only if its text is clean too.
+                is_clean = masked == value and self.mask_text(text) == text
+                return line if is_clean else json.dumps(masked, separators=(",", ":")).encode()
         except (ValueError, RecursionError):
             pass
         return self.mask_text(text).encode(errors="surrogateescape")
@@ -63,14 +78,10 @@ def _is_word(text: str) -> bool:
     return len(text) < 40 and text.islower() and text.replace("_", "").isalpha()
 
 
-def _mask_starts(text: str, credential: str, size: int, mask: str) -> str:
-    """Replaces each stretch of `text` that matches `size` or more of the credential's first characters."""
-    start = credential[:size]
-    parts, position = [], 0
-    while (found := text.find(start, position)) >= 0:
-        length = len(start)
-        while length < len(credential) and text.startswith(credential[length], found + length):
-            length += 1
-        parts += [text[position:found], mask]
-        position = found + length
-    return "".join([*parts, text[position:]])
+def _matching_starts(text: str, credential: str, size: int) -> list[tuple[int, int]]:
+    """Each stretch of `text` that matches `size` or more of the credential's first characters."""
+    stretches, end = [], 0
+    while (start := text.find(credential[:size], end)) >= 0:
+        end = start + len(os.path.commonprefix([credential, text[start : start + len(credential)]]))  # noqa: RUF071
+        stretches.append((start, end))
+    return stretches

@@ -60,7 +60,11 @@ class Repository:
         """`mentions` is baro's own output, which tells its branch from those of other work trees' runs."""
         after = await self.branches()
         moved = [name for name, tip in after.tips.items() if before.tips.get(name) != tip]
-        candidates = [name for name in moved if name.startswith("baro/")]
+        candidates = [
+            name
+            for name in moved
+            if name.startswith("baro/") and (has_merged or name == after.checked_out or name in mentions)
+        ]
         # Without a merge, a move of the user's own branch was the user's doing.
         if has_merged and after.checked_out in moved:
             candidates.append(after.checked_out)

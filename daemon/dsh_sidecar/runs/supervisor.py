@@ -45,13 +45,13 @@ class _Entry:
 
 
 class Supervisor:
-    def __init__(self, database: Database, runs_dir: str, config: Config, tasks: TaskGroup) -> None:
+    def __init__(self, database: Database, config: Config, tasks: TaskGroup) -> None:
         self.feed = Feed()
         # Called inside the transaction that records an outcome, and so exactly once for each run.
         self.on_finish: builtins.list[Callable[[aiosqlite.Connection, Run], Awaitable[None]]] = []
         self.expect_duration: Callable[[Origin, str], int | None] = lambda origin, cwd: None
         self._database = database
-        self._runs_dir = runs_dir
+        self._runs_dir = table.folder_of_runs(database)
         self._config = config
         self._tasks = tasks
         self._entries: dict[str, _Entry] = {}
@@ -281,10 +281,10 @@ class Supervisor:
 
 
 @asynccontextmanager
-async def open_supervisor(database: Database, runs_dir: str, config: Config) -> AsyncIterator[Supervisor]:
+async def open_supervisor(database: Database, config: Config) -> AsyncIterator[Supervisor]:
     """Leaving lets go of the runs without stopping them."""
     async with anyio.create_task_group() as tasks:
-        supervisor = Supervisor(database, runs_dir, config, tasks)
+        supervisor = Supervisor(database, config, tasks)
         try:
             yield supervisor
         finally:

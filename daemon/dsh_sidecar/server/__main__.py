@@ -4,6 +4,7 @@ That report is on stdout: `ready`, or an error's code and message, and then end-
 """
 
 import contextlib
+import gc
 import logging
 import os
 import resource
@@ -34,6 +35,9 @@ def main() -> int:
     # The router's arrays are small, so a pool of threads would only cost memory.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     start_logging(to_file=is_on_demand)
+
+    # What was imported lives forever, so the collector's pauses need not cover it.
+    gc.freeze()
 
     def report(text: str) -> None:
         if is_on_demand:

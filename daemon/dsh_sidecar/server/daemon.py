@@ -75,7 +75,7 @@ async def _serve_while_sound(listener: Listener, *, task_status: TaskStatus[None
 @asynccontextmanager
 async def _open_routes(database: Database) -> AsyncIterator[dict[str, tuple[Method, Handler]]]:
     async with (
-        open_supervisor(database, f"{paths.state_dir()}/runs", load_config()) as supervisor,
+        open_supervisor(database, load_config()) as supervisor,
         open_routing(database, supervisor) as routing,
         open_bridge(database, supervisor, routing) as bridge,
     ):

@@ -3,11 +3,23 @@
 import aiosqlite
 import msgspec
 
+from dsh_sidecar.keeper.contract import STREAM
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.runs import ListRuns, Run
 from dsh_sidecar.store.database import Database
 
 _decode_run = msgspec.json.Decoder(Run).decode
+
+
+def folder_of_runs(database: Database) -> str:
+    return f"{database.path.parent}/runs"
+
+
+def _stored_run(database: Database, view: bytes) -> Run:
+    run = _decode_run(view)
+    # The state folder may have been moved or restored since the run ended.
+    run.stream_path = f"{folder_of_runs(database)}/{run.run_id}/{STREAM}"
+    return run
 
 
 class RunRow(msgspec.Struct):
@@ -75,7 +87,7 @@ async def find(database: Database, prefix: str) -> tuple[str, Run | None]:
             "RUN_AMBIGUOUS", f"{prefix!r} starts both {rows[0][0]} and {rows[1][0]}. Give more of the id."
         )
     run_id, view = rows[0]
-    return run_id, view and _decode_run(view)
+    return run_id, view and _stored_run(database, view)
 
 
 async def request_of(database: Database, run_id: str) -> bytes:
@@ -102,7 +114,7 @@ async def page(database: Database, query: ListRuns) -> list[tuple[str, Run | Non
         f" WHERE {' AND '.join([state, *filters])} ORDER BY seq DESC LIMIT ?",
         (*filters.values(), limit),
     )
-    return [(run_id, view and _decode_run(view)) for run_id, view in rows]
+    return [(run_id, view and _stored_run(database, view)) for run_id, view in rows]
 
 
 async def last_finished(database: Database, count: int) -> list[Run]:
@@ -110,7 +122,7 @@ async def last_finished(database: Database, count: int) -> list[Run]:
     rows = await database.rows(
         "SELECT view FROM runs WHERE finished_at IS NOT NULL ORDER BY finished_at DESC LIMIT ?", (count,)
     )
-    return [_decode_run(view) for (view,) in reversed(rows)]
+    return [_stored_run(database, view) for (view,) in reversed(rows)]
 
 
 async def finished_bytes(database: Database) -> int:
