@@ -55,7 +55,10 @@ export class Calls {
     const result = this.#exchange(callId, tool, args, call)
     call.ended = result
       .catch(() => undefined)
-      .then((answer) => this.#acknowledge(callId, answer?.settles))
+      .then(async (answer) => {
+        if (answer?.settles) await this.#untilRecorded(call.execution)
+        await this.#acknowledge(callId, answer?.settles)
+      })
       .catch(warn)
     return result
   }
@@ -118,6 +121,20 @@ export class Calls {
       answered.abort()
       await children.stopAll()
     }
+  }
+
+  /**
+   * dsh holds a tool's result back until the calls before it in the step have ended. A crash would lose it.
+   * @param {Execution} execution
+   */
+  async #untilRecorded({ agent, callId, signal }) {
+    if (!callId || signal.aborted) return
+    const recorded = new AbortController()
+    const stopListening = this.#ctx.on('session/event', (session, { type }) => {
+      if (session.id === agent?.id && type === 'step/end') recorded.abort()
+    })
+    await once(AbortSignal.any([signal, recorded.signal]), 'abort')
+    stopListening()
   }
 
   /**

@@ -6,22 +6,28 @@
 import { messageOf, warn } from './faults.js'
 import { personaSection, startChild } from './versions.js'
 
-const ANSWER_TOOL = 'structured_output'
+// How a child answers, and how it reaches its other tools in code mode.
+const PLUMBING = ['structured_output', 'run_code']
 
 /**
- * 0.2 ignores a request's filter, and `restrict` misses tools that a profile gives each agent. So the
- * filter is applied here: what can be hidden is hidden, and a guard refuses the rest.
+ * 0.2 ignores a request's filter, and `restrict` misses the tools that the web profile gives each agent.
+ * Those are left out of the prompt, and a guard refuses them.
  * @param {Agent} child
  * @param {Agent} parent
  * @param {ToolFilter} filter
  */
-function filterTools({ ctx: { tools } }, parent, { allow, deny = [] }) {
-  tools.guard(({ name }) => {
-    const allowed = name === ANSWER_TOOL || ((allow?.includes(name) ?? true) && !deny.includes(name))
-    return allowed ? undefined : `${name} is not among this agent's tools`
+function filterTools({ ctx }, parent, { allow, deny = [] }) {
+  const { tools } = ctx
+  /** @param {{ name: string }} tool */
+  const isAllowed = ({ name }) =>
+    PLUMBING.includes(name) || ((allow?.includes(name) ?? true) && !deny.includes(name))
+  tools.guard((tool) => (isAllowed(tool) ? undefined : `${tool.name} is not among this agent's tools`))
+  ctx.on('system-prompt/assemble', async (_assembly, _context, next) => {
+    const assembly = await next()
+    return { ...assembly, tools: assembly.tools.filter(isAllowed) }
   })
   /** @param {string} name */
-  const canHide = (name) => {
+  const canRestrict = (name) => {
     try {
       tools.restrict({ deny: [name] })()
       return true
@@ -30,7 +36,7 @@ function filterTools({ ctx: { tools } }, parent, { allow, deny = [] }) {
       throw error
     }
   }
-  tools.restrict({ allow: allow?.filter(canHide), deny: deny.filter(canHide) })
+  tools.restrict({ allow: allow?.filter(canRestrict), deny: deny.filter(canRestrict) })
 }
 
 /**

@@ -66,7 +66,10 @@ export interface Services {
   workingDirectory: { get(session: Session): string }
 }
 
+type Assembly = { tools: { name: string }[] }
+
 export interface Events {
+  'system-prompt/assemble'(assembly: Assembly, context: unknown, next: () => Promise<Assembly>): unknown
   'agent/created'(event: { agent: Agent }): void
   'agent/disposed'(event: { agent: Agent }): void
   'agent/error'(event: { agent: Agent; error: Fault }): void

@@ -85,6 +85,8 @@ export class PanelFeed {
     if (!section) return
     this.#usesSettings = true
     for await (const document of this.#follow(unloaded.signal)) {
+      // Another dsh may be showing the same file, and this one has nothing to say yet.
+      if (document.daemon.state === 'connecting') continue
       try {
         // `update` would merge, and keep the runs that have left the document.
         await section.replace(document)

@@ -1,6 +1,5 @@
 """The plugin's config, as the user wrote it in a dsh profile."""
 
-import difflib
 import re
 from typing import Annotated, Any
 
@@ -62,6 +61,8 @@ def parse_config(written: object) -> PluginConfig:
 
 
 def _explained(error: msgspec.ValidationError) -> SidecarError:
+    import difflib  # Only a mistake needs it, and the idle daemon is kept small.
+
     refusal = explain_invalid(error, root="config")
     key = re.search(r"`\$\.(\w+)", str(error))
     is_sage_key = key and key[1] in SageConfig.__struct_encode_fields__

@@ -97,7 +97,9 @@ class ToolCall:
 
         async def stop_when_cancelled() -> None:
             await self.cancelled.wait()
-            await stop()
+            # The work may have ended, or been refused, just before.
+            with suppress(SidecarError):
+                await stop()
 
         try:
             async with anyio.create_task_group() as tasks:

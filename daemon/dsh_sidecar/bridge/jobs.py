@@ -5,6 +5,8 @@ notice. While a tool call is carrying it, the job ends without a notice.
 """
 
 import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import anyio
@@ -13,6 +15,7 @@ from dsh_sidecar.bridge import run_wording, sage_wording
 from dsh_sidecar.bridge.shared import Shared
 from dsh_sidecar.protocol.dsh import DSH_JOB, Attach, JobEnd, JobRef, JobUpdate
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.orchestration import OrchestrationRef
 from dsh_sidecar.protocol.rpc import Caller
 from dsh_sidecar.protocol.runs import Run
 
@@ -59,21 +62,19 @@ class JobBoard:
         """Lists the session's live runs, and announces what ended or was cut while it was not listening."""
         for call_id, route_id, run_id in await self._shared.deliveries.of_session(session_id):
             if route_id:
-                await self._announce_cut(call_id, route_id, session_id)
+                async with self._turn():
+                    await self._announce_cut(call_id, route_id, session_id)
             elif run_id:
                 await self.sync(run_id)
         for run in self._shared.supervisor.feed.runs():
-            if run.origin.session_id == session_id and run.run_id not in self._jobs:
+            if run.origin.session_id == session_id:
                 await self.sync(run.run_id)
 
     async def sync(self, run_id: str) -> str | None:
-        """Brings the run's job up to date, and returns its id. A job that fails never affects its run."""
-        try:
-            async with self._lock:
-                return await self._sync(await self._shared.supervisor.get(run_id))
-        except SidecarError as error:
-            log.debug("job.failed", extra={"run": run_id, "cause": error.message})
-            return None
+        """Brings the run's job up to date, and returns the job's id if dsh took it."""
+        async with self._turn():
+            return await self._sync(await self._shared.supervisor.get(run_id))
+        return None
 
     async def _sync(self, run: Run) -> str | None:
         session_id = run.origin.session_id
@@ -84,6 +85,8 @@ class JobBoard:
         if run.outcome and run.run_id not in self._jobs and not announce:
             return None
         job = self._jobs.get(run.run_id, _Job())
+        if run == job.last_seen:
+            return job.job_id
         update = JobUpdate(
             key=run.run_id,
             session_id=session_id,
@@ -101,14 +104,34 @@ class JobBoard:
 
     async def _announce_cut(self, call_id: str, route_id: str, session_id: str) -> None:
         """The call never returned, so this is the only way for the session to learn the route's id."""
+        deliveries = self._shared.deliveries
+        if not await deliveries.of_call(call_id) or call_id in self._shared.carried:
+            return
+        if await self._is_worth_resuming(call_id):
+            text = sage_wording.interrupted(route_id)
+            end = JobEnd("failed", text, announce=True)
+            await self._announce(call_id, JobUpdate(call_id, session_id, "SAGE task", text, end=end))
+        else:
+            await deliveries.settle(call_id)
+
+    async def _is_worth_resuming(self, call_id: str) -> bool:
+        """Not if it was refused or cancelled, or if a later call has taken it over."""
+        try:
+            view = await self._shared.routing.orchestrations.get(OrchestrationRef(request_id=call_id))
+        except SidecarError as error:
+            if error.code != "SAGE_ROUTE_NOT_FOUND":
+                raise
+            return False
+        return view.status != "aborted"
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """One change at a time. One that fails never affects its run, and what it owed stays owed."""
         async with self._lock:
-            if await self._shared.deliveries.of_call(call_id) and call_id not in self._shared.carried:
-                text = sage_wording.interrupted(route_id)
-                end = JobEnd("failed", text, announce=True)
-                try:
-                    await self._announce(call_id, JobUpdate(call_id, session_id, "SAGE task", text, end=end))
-                except SidecarError as error:
-                    log.debug("job.failed", extra={"route": route_id, "cause": error.message})
+            try:
+                yield
+            except SidecarError as error:
+                log.debug("job.failed", extra={"cause": error.message})
 
     async def _announce(self, call_id: str, update: JobUpdate) -> str:
         # Another dsh may have the same session open.

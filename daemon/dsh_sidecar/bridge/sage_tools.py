@@ -1,8 +1,5 @@
 """The tools `sage_route_task`, `sage_orchestrate_task` and `sage_report_outcome`."""
 
-from contextlib import suppress
-
-import anyio
 import msgspec
 
 from dsh_sidecar.bridge import arguments, guards, sage_wording
@@ -13,8 +10,6 @@ from dsh_sidecar.protocol.journal import Event
 from dsh_sidecar.protocol.orchestration import Orchestrate, Orchestrated, OrchestrationRef
 from dsh_sidecar.protocol.routing import Reported, ReportOutcome, Routed, RouteTask
 from dsh_sidecar.protocol.sage import Decision, RouteInput, SageConfig
-
-_CANCEL_AGAIN_S = 0.1
 
 
 async def route(call: ToolCall, request: arguments.Route) -> CallResult:
@@ -60,7 +55,11 @@ async def orchestrate(call: ToolCall, request: arguments.Orchestrate) -> CallRes
         question_timeout_ms=call.question_timeout_ms(background=False),
         **config.run_options,
     )
-    result = await _run(call, params)
+    orchestrations = call.host.shared.routing.orchestrations
+    result = await call.wait(
+        lambda: orchestrations.orchestrate(params, call.host.caller),
+        lambda: orchestrations.cancel(OrchestrationRef(request_id=call.id)),
+    )
     result = msgspec.structs.replace(result, events=events + result.events)
     return _result(sage_wording.orchestrated(result), result, settles=call.id)
 
@@ -76,19 +75,6 @@ async def _route(call: ToolCall, request: RouteInput) -> Routed:
 def _is_left_to_caller(decision: Decision, config: SageConfig) -> bool:
     incumbent = next(agent for agent in config.agents if agent.agent_id == config.incumbent_id)
     return decision.mode == "self" and not incumbent.is_baro
-
-
-async def _run(call: ToolCall, params: Orchestrate) -> Orchestrated:
-    orchestrations = call.host.shared.routing.orchestrations
-
-    async def stop() -> None:
-        # A cancel can overtake the orchestration's admission. Its end cancels this loop.
-        while True:
-            with suppress(SidecarError):
-                await orchestrations.cancel(OrchestrationRef(request_id=call.id))
-            await anyio.sleep(_CANCEL_AGAIN_S)
-
-    return await call.wait(lambda: orchestrations.orchestrate(params, call.host.caller), stop)
 
 
 def _result(text: str, answer: Routed | Reported | Orchestrated, settles: str | None = None) -> CallResult:

@@ -104,7 +104,10 @@ class Bridge:
 
     def _host(self, caller: Caller) -> Host:
         if caller not in self._hosts:
-            raise SidecarError("INVALID_REQUEST", "Call dsh.attach first.")
+            raise SidecarError(
+                "INVALID_REQUEST",
+                "The plugin is not attached, and may not match. Run `dsh-sidecar doctor`.",
+            )
         return self._hosts[caller]
 
     async def _serve(self, host: Host) -> None:

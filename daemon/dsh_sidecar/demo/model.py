@@ -20,7 +20,7 @@ _MARKER = "SCRIPT:["
 _PLACEHOLDERS = {
     "$JOB": re.compile(r"\bjob (baro-[0-9a-f]+)"),
     "$RUN": re.compile(r"\brun_id: (\w[\w-]*)"),
-    "$ROUTE": re.compile(r"\brouteId\W+(\w[\w-]*)"),
+    "$ROUTE": re.compile(r"\brouteId: (\w[\w-]*)"),
 }
 INPUT_TOKENS, OUTPUT_TOKENS = 1000, 50
 

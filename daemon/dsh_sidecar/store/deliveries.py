@@ -20,13 +20,13 @@ class Deliveries:
         self._database = database
 
     async def add(self, call_id: str, session_id: str, route_id: str | None = None) -> None:
-        """A call that resumes an orchestration takes the place of the call that was cut."""
+        """Also forgets what is owed to sessions that nobody has opened for a year."""
         async with self._database.transaction() as tx:
             await tx.execute(
                 "DELETE FROM deliveries WHERE created_at < strftime('%s', 'now') - ?", (_KEPT_DAYS * 86400,)
             )
             await tx.execute(
-                "REPLACE INTO deliveries (call_id, session_id, route_id) VALUES (?, ?, ?)",
+                "INSERT INTO deliveries (call_id, session_id, route_id) VALUES (?, ?, ?)",
                 (call_id, session_id, route_id),
             )
 

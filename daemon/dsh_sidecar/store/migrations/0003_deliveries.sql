@@ -5,7 +5,7 @@ CREATE TABLE deliveries (
     call_id TEXT PRIMARY KEY,
     session_id TEXT NOT NULL,
     -- Set for an orchestration.
-    route_id TEXT UNIQUE,
+    route_id TEXT,
     created_at INTEGER NOT NULL DEFAULT (strftime('%s', 'now'))
 ) WITHOUT ROWID;
 

@@ -1,0 +1,54 @@
+"""SAGE's routing and reporting tools in real dsh."""
+
+import json
+import re
+
+from dsh_sidecar.demo.model import call
+from tests.dsh.live import LiveDsh
+from tests.support.dsh import NEWEST
+
+TASK = {
+    "goal": "Add a CSV export",
+    "requirements": [
+        {"name": "api", "skill": "code"},
+        {"name": "docs", "skill": "writing", "dependsOn": ["api"]},
+    ],
+}
+
+
+def test_a_route_is_readable_and_its_lesson_survives_a_killed_daemon(dsh):
+    """With no SAGE config but the event log, which must never cost a session its resumption."""
+    live = LiveDsh(dsh, sessionEventLog=True)
+
+    plan, learned, planned, unknown = live.turn(
+        "a",
+        call("sage_route_task", task=TASK),
+        call("sage_report_outcome", routeId="$ROUTE", outcome={"success": True}),
+        call("sage_orchestrate_task", task=TASK),
+        call("sage_route_task", task={"requirements": [{"name": "juggling"}]}),
+    )
+
+    assert re.search(r"Mode: \w+.*- api: \w+, .*- docs: \w+, ", plan, re.DOTALL)
+    assert learned == "Learned (revision 1)."
+    assert planned.startswith("Status: planned.")
+    assert "- docs: " in planned
+    assert unknown.startswith("Error: [SAGE_ROUTE_INVALID_INPUT]")
+    assert "writing" in unknown
+    assert '"enum": ["code", "general"' in json.dumps(live.heard("a").tools["sage_route_task"])
+
+    dsh.sidecar.kill()
+    route_id = re.match(r"routeId: (\S+)", plan)[1]
+    [repeated] = live.turn("a", call("sage_report_outcome", routeId=route_id, outcome={"success": False}))
+    assert "reported before" in repeated
+    assert dsh.sidecar.connect().call("sage.stats")["revision"] == 1
+
+    logged = live.order("sessionEvents")
+    if dsh.version == NEWEST:
+        assert logged[:3] == ["plugin:sage/route", "plugin:sage/outcome", "plugin:sage/model-update"]
+    else:
+        assert logged == []
+    assert live.stderr.count("sessionEventLog is ignored") == (dsh.version != NEWEST)
+    live.shut_down()
+    again = LiveDsh(dsh)
+    again.resume("a")
+    assert again.say("a")[0] == plan

@@ -1,0 +1,59 @@
+"""The panel's document in the settings file of dsh 0.1."""
+
+import itertools
+import time
+
+from dsh_sidecar.demo.baro import Scenario
+from tests.dsh.live import LiveDsh
+from tests.support.dsh import OLDEST, on
+from tests.support.repository import make_repository
+from tests.support.runs import Runs
+from tests.support.waiting import until
+
+LEFT_BY_BARO_DSH = """\
+# The user's own comment.
+baro-dsh:
+  runs:
+    old: {status: running, label: stale}
+"""
+
+
+@on(OLDEST)
+def test_chatty_runs_cost_one_write_a_second_and_finished_ones_are_pruned(
+    dsh, baro, tmp_path, record_property
+):
+    settings = dsh.home / "settings.yaml"
+    settings.write_text(LEFT_BY_BARO_DSH)
+    dsh.sidecar.configure(maxRuns=10)
+    baro.script(Scenario(hold=["S1"], chatter=20))
+    live = LiveDsh(dsh)
+    until(lambda: dsh.stored_panel().get("daemon", {}).get("state") == "up")
+    assert dsh.stored_panel()["runs"] == []
+
+    runs = Runs(dsh.sidecar, dsh.workspace, baro)
+    repositories = [str(make_repository(tmp_path / f"repo-{n}")) for n in range(10)]
+    earlier = len(live.order("settingsWrites"))
+    began = time.monotonic()
+    run_ids = [runs.start(cwd=repository) for repository in repositories]
+    until(lambda: len(baro.reached("S1")) == 10)
+    busy = len(live.order("settingsWrites"))
+    writes = until(lambda: len(seen := live.order("settingsWrites")) >= busy + 6 and seen)
+    elapsed = time.monotonic() - began
+
+    # A write for each run that changed would make ten times as many.
+    assert len(writes) - earlier <= elapsed + 1
+    record_property("ms between writes", [round(b - a) for a, b in itertools.pairwise(writes[busy:])])
+
+    baro.release("S1")
+    run_ids += [runs.start(cwd=repository) for repository in repositories]
+    newest = sorted(map(runs.wait, run_ids), key=lambda run: run["finishedAt"])[-1]
+    until(lambda: [run["state"] for run in dsh.stored_panel()["runs"]] == ["finished"] * 5)
+    assert newest["runId"] in settings.read_text()
+    assert sum(run_id in settings.read_text() for run_id in run_ids) == 5
+    assert settings.read_text().startswith("# The user's own comment.")
+
+    dsh.sidecar.stop()
+    until(lambda: dsh.stored_panel()["daemon"]["state"] == "down")
+    assert dsh.sidecar.pid is None
+    dsh.sidecar.start()
+    until(lambda: dsh.stored_panel()["daemon"]["state"] == "up")
