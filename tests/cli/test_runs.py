@@ -29,6 +29,16 @@ def test_in_a_pipe_run_prints_plain_lines(runs):
     assert "\x1b" not in output
 
 
+def test_an_ascii_locale_does_not_garble_the_goal(runs):
+    assert (
+        run(
+            runs, "Añadir 导出", env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+        ).returncode
+        == 0
+    )
+    assert runs.baro.runs()[0].goal == "Añadir 导出"
+
+
 def test_a_goal_file_saved_on_windows_gives_the_clean_goal(runs, tmp_path):
     (tmp_path / "goal.md").write_bytes("\ufeffAdd é\r\n\r\n- and test\r\n".encode())
     run(runs, "--goal-file", tmp_path / "goal.md")

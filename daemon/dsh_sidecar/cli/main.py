@@ -1,5 +1,6 @@
 """The entry point. It loads as little as it can, because start-up is most of a command's cost."""
 
+import io
 import os
 import sys
 
@@ -12,6 +13,9 @@ _USAGE_ERRORS = ("COMMAND_NOT_FOUND", "CREDENTIAL_EXPOSED", "RUN_NOT_FOUND", "RU
 def main() -> None:
     if sys.platform != "linux":
         sys.exit("dsh-sidecar runs on Linux only: it needs Linux's subreapers and pidfds to leave no orphan.")
+    # A locale that lacks a character must not cost the rest of the output.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         try:
             _dispatch(sys.argv[1:])

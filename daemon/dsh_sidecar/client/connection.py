@@ -38,13 +38,15 @@ class Connection:
         self._last_id += 1
         request = {"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params or {}}
         try:
-            line = json.dumps(request, ensure_ascii=False, allow_nan=False).encode()
+            line = json.dumps(request, ensure_ascii=False, allow_nan=False)
+            # In an ASCII locale, Python gives an argument's UTF-8 bytes as surrogates.
+            line = line.encode(errors="surrogateescape").decode()
         except ValueError:
             raise SidecarError(
                 "INVALID_PARAMS", "An argument is not UTF-8 text or not a finite number. Correct it."
             ) from None
         try:  # noqa: SIM105 - contextlib is slow to import
-            self._socket.sendall(line + b"\n")
+            self._socket.sendall(f"{line}\n".encode())
         except ConnectionError:
             pass  # The daemon may have said why it hung up, which `receive` will find.
         return self._last_id

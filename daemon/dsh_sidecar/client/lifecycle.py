@@ -14,7 +14,7 @@ from dsh_sidecar.client.connection import Connection, connect_if_up, read_lock_f
 from dsh_sidecar.protocol.errors import SidecarError
 
 # -P keeps the current directory, which may be anybody's repository, off the import path.
-DAEMON_COMMAND = [sys.executable, "-P", "-m", "dsh_sidecar.server"]
+DAEMON_COMMAND = [sys.executable, "-P", "-X", "utf8", "-m", "dsh_sidecar.server"]
 
 # The daemon outlives the shell that started it, and should not keep that shell's credentials. It needs
 # its folders, and the desktop's addresses for a `notify` command.
