@@ -109,7 +109,7 @@ class SageConfig(Params):
 
     @property
     def collaborator_limit(self) -> int:
-        return 2 if self.max_collaborators is None else self.max_collaborators
+        return 3 if self.max_collaborators is None else self.max_collaborators
 
     @property
     def skills(self) -> list[str]:

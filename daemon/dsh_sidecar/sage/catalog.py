@@ -18,9 +18,8 @@ class Catalog:
         self.declared = np.array(
             [[agent.skills.get(skill, 0.0) for agent in self.agents] for skill in skills]
         )
-        self.quotes = np.array(
-            [(agent.cost, agent.latency_ms * slowdown(agent)) for agent in self.agents], float
-        ).T
+        self.cards = np.array([(agent.cost, agent.latency_ms) for agent in self.agents], float).T
+        self.quotes = self.cards * np.array([(1.0, slowdown(agent)) for agent in self.agents]).T
 
     def screen(self, permissions: Sequence[str], failed: Sequence[str]) -> tuple[list[int], list[Exclusion]]:
         """The columns of the agents that may take part, and why the others may not."""

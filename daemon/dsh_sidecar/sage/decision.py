@@ -6,9 +6,9 @@ from math import hypot
 import numpy as np
 
 from dsh_sidecar.protocol.sage import Alternative, Decision, Exclusion, Mode, ScheduledStep, UnmetMinimum
-from dsh_sidecar.sage.evidence import PlanRecord, Quote, StepRecord
+from dsh_sidecar.sage.evidence import Card, PlanRecord, Quote, StepRecord
 from dsh_sidecar.sage.graph import finish_times, topology
-from dsh_sidecar.sage.problem import COST_MARGIN, DURATION, SCORE, TIME_MARGIN, WORK, Problem
+from dsh_sidecar.sage.problem import COST_MARGIN, DURATION, PRICE, SCORE, Problem, with_margin
 from dsh_sidecar.sage.scoring import Candidate
 
 _MOST_NAMED = 8
@@ -28,7 +28,10 @@ def record(problem: Problem, plan: Candidate) -> PlanRecord:
             zip(problem.steps, plan.owners, problem.shares, problem.after, strict=True)
         )
     ]
-    quotes = {problem.ids[member]: Quote(*problem.quotes[:, member].tolist()) for member in sorted(plan.team)}
+    quotes = {}
+    for member in sorted(plan.team):
+        cost, latency = problem.quotes[:, member].tolist()
+        quotes[problem.ids[member]] = Quote(cost, latency, Card.of(problem.agents[member]))
     return PlanRecord(_mode(plan), steps, quotes, plan.coordination_loss, plan.switch_loss)
 
 
@@ -86,11 +89,11 @@ def decide(
 
 def beyond_limits(problem: Problem, members: frozenset[int], *, alone: bool) -> list[Exclusion]:
     """The other agents that the limits rule out: for even their least step, or if `alone` for the whole task."""
-    table = problem.table
-    reduce = np.add.reduce if alone else np.minimum.reduce
-    work, times = reduce(table[WORK : DURATION + 1 : DURATION - WORK], 1)
-    cost_margin, time_margin = table[COST_MARGIN : TIME_MARGIN + 1].sum(1) + 1
-    costs, times = (work + problem.fee) * cost_margin, times * time_margin
+    costs, times = problem.alone[PRICE:]
+    if not alone:
+        least_price, times = problem.table[PRICE:].min(1)
+        costs = problem.learned.flat * costs + (1 - problem.learned.flat) * least_price
+    costs, times = with_margin(np.array([costs, times]), problem.alone[COST_MARGIN:SCORE])
     excluded = []
     scope = "the whole task" if alone else "its least step"
     for column in ((costs > problem.budget) | (times > problem.deadline) | alone).nonzero()[0].tolist():

@@ -1,13 +1,16 @@
 """What the learner is told. It holds names and numbers only, so it can be stored and replayed."""
 
-from msgspec import field
+from typing import Annotated
+
+from msgspec import Meta, field
 
 from dsh_sidecar.protocol.base import Message
 from dsh_sidecar.protocol.sage import Agent, Amount, Fraction, Mode, Name, TaskOutcome
 
 # An agent's score of its own work counts for this much of a verified result.
 SELF_REPORT_WEIGHT = 0.3
-_UNSTATED_SKILL = 0.5
+# The level taken for a skill on which an agent has worked without declaring it.
+UNSTATED_SKILL = 0.5
 
 
 class StepRecord(Message):
@@ -17,15 +20,27 @@ class StepRecord(Message):
     skill: Name
     agent_id: Name
     declared: Fraction
-    share: Fraction
+    share: Annotated[float, Meta(gt=0, le=1)]
     after: list[int] = field(default_factory=list)
 
 
-class Quote(Message):
-    """A member's price and time for a whole task, before anything learned is applied."""
+class Card(Message, frozen=True):
+    """An agent's configured price and time for a whole task."""
 
     cost: Amount
-    latency_ms: float
+    latency_ms: Amount
+
+    @classmethod
+    def of(cls, agent: Agent) -> "Card":
+        return cls(agent.cost, agent.latency_ms)
+
+
+class Quote(Message):
+    """A member's card as its bid and its load changed it for one task, before anything learned is applied."""
+
+    cost: Amount
+    latency_ms: Annotated[float, Meta(ge=0, le=1e18)]
+    card: Card
 
 
 class PlanRecord(Message):
@@ -60,16 +75,11 @@ class Evidence(Message):
     @property
     def judged_steps(self) -> list[StepRecord]:
         """The steps that the outcome speaks of. The success of an unfinished plan speaks of none."""
-        if not self.skipped:
-            return self.plan.steps
-        skipped = set(self.skipped)
-        return [
-            step
-            for step in self.plan.steps
-            if step.requirement not in skipped and self.score_of(step) is not None
-        ]
+        return [step for step in self.plan.steps if not self.skipped or self.score_of(step) is not None]
 
     def score_of(self, step: StepRecord) -> float | None:
+        if step.requirement in self.skipped:
+            return None
         outcome = self.outcome
         return outcome.requirement_scores.get(step.requirement, outcome.agent_scores.get(step.agent_id))
 
@@ -93,10 +103,12 @@ class Lesson(Message):
 
 def assumed_skill(agent: Agent, skill: str) -> float:
     """For work that an agent gets whether or not its card lists the skill."""
-    return agent.skills.get(skill, _UNSTATED_SKILL)
+    return agent.skills.get(skill, UNSTATED_SKILL)
 
 
 def solo_plan(agent: Agent, skill: str, share: float = 1.0) -> PlanRecord:
     """The record of one step that `agent` did without being routed. `share` is its part of a whole task."""
     step = StepRecord(skill, skill, agent.agent_id, assumed_skill(agent, skill), share)
-    return PlanRecord("handoff", [step], {agent.agent_id: Quote(agent.cost, agent.latency_ms)})
+    return PlanRecord(
+        "handoff", [step], {agent.agent_id: Quote(agent.cost, agent.latency_ms, Card.of(agent))}
+    )

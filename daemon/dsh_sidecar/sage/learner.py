@@ -4,15 +4,18 @@ from math import log
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
-from dsh_sidecar.protocol.sage import Agent, AgentStats, SkillStats
-from dsh_sidecar.sage import quality, spending
+from dsh_sidecar.protocol.sage import Agent, AgentStats
 from dsh_sidecar.sage.estimates import Estimates
-from dsh_sidecar.sage.evidence import Evidence, Lesson, Quote
+from dsh_sidecar.sage.evidence import Evidence, Lesson
 from dsh_sidecar.sage.ledger import Ledger, joint_name
-from dsh_sidecar.sage.skills import SCORE, SkillTable
-from dsh_sidecar.sage.snapshot import BetaSnapshot
-from dsh_sidecar.sage.state import AgentMemory, LearnerState, SkillMemory
+from dsh_sidecar.sage.quality import learn_pair, learn_quality
+from dsh_sidecar.sage.quantities import COST, COST_NOISE, SCORE, TIME, TIME_NOISE, VERDICT_NOISE
+from dsh_sidecar.sage.snapshot import BetaSnapshot, observed
+from dsh_sidecar.sage.spending import learn_cost, learn_latency, note_card
+from dsh_sidecar.sage.state import AgentMemory, LearnerState
+from dsh_sidecar.sage.statistics import describe
 from dsh_sidecar.sage.validation import check_evidence
 
 
@@ -29,80 +32,82 @@ class Learner:
     def learn(self, evidence: Evidence, replaces: Lesson | None = None) -> Lesson:
         """`replaces` is what an earlier report of the same route taught. It is taken back first."""
         check_evidence(evidence)
-        state, ledger, table = self._state, Ledger(self._state), self.estimates.skills
+        state, ledger, before = self._state, Ledger(self._state), self.estimates
         if replaces:
             ledger.take_back(replaces.entries)
             self._count(replaces.evidence, -1)
-            table = SkillTable(ledger)
+            before = Estimates(state)
         else:
             state.clock += 1
         self._count(evidence, 1)
         plan, outcome = evidence.plan, evidence.outcome
-        quality.learn_quality(ledger, table, evidence)
-        if not evidence.skipped:
-            spending.learn_cost(ledger, plan, outcome.actual_cost or 0.0)
-            spending.learn_latency(ledger, plan, outcome.actual_latency_ms or 0.0)
-        state.agent_spread, state.skill_spread = table.agent_spread, table.skill_spread
+        declared = np.array([[step.declared] for step in plan.steps])
+        cards = np.array([astuple(quote.card) for quote in plan.quotes.values()]).T
+        expected = before.expect([step.skill for step in plan.steps], list(plan.quotes), declared, cards)
+        for agent_id, quote in plan.quotes.items():
+            note_card(ledger, agent_id, quote.card)
+        learn_quality(ledger, evidence, expected)
+        # A zero means that nothing was measured more often than that the work was free.
+        if outcome.actual_cost and not evidence.skipped:
+            learn_cost(ledger, plan, expected, outcome.actual_cost)
+        if outcome.actual_latency_ms and not evidence.skipped:
+            learn_latency(ledger, plan, expected, outcome.actual_latency_ms)
+        state.agent_spread, state.own_spread = before.agent_spread, before.own_spread
         self.estimates = Estimates(state)
         return Lesson(evidence, ledger.entries)
 
     def absorb(self, snapshot: BetaSnapshot) -> None:
         """Adds what dsh-sage-router had learned. Each of its observations counts as one pass or fail."""
         state, ledger = self._state, Ledger(self._state)
-        for agent_id, belief in snapshot.reliability.items():
-            if belief.observations:
-                state.agent(agent_id).outcomes += belief.observations
-        for key, belief in snapshot.skill_reliability.items():
-            if belief.observations:
-                agent_id, skill = key.split("\0")
-                state.skill(agent_id, skill).outcomes += belief.observations
-                precision = belief.observations / quality.VERDICT_NOISE
-                ledger.add(SCORE, joint_name(agent_id, skill), precision, precision * belief.average)
-        for key, belief in snapshot.synergy.items():
-            if belief.observations:
-                precision = belief.observations / quality.VERDICT_NOISE
-                effect = (2 * belief.average - 1) * quality.PAIR_SCORE_RANGE
-                ledger.add(quality.PAIR, joint_name(*sorted(key.split("\0"))), precision, precision * effect)
+        for agent_id, belief in observed(snapshot.reliability):
+            state.agent(agent_id).outcomes += belief.observations
+        for key, belief in observed(snapshot.skill_reliability):
+            agent_id, skill = key.split("\0")
+            state.skill(agent_id, skill).outcomes += belief.observations
+            precision = belief.observations / VERDICT_NOISE
+            ledger.add(SCORE, joint_name(agent_id, skill), precision, precision * belief.average)
+        for key, belief in observed(snapshot.synergy):
+            learn_pair(ledger, key.split("\0"), belief.average, belief.observations / VERDICT_NOISE)
         for quantity, noise, fidelities in (
-            (spending.COST, spending.COST_NOISE, snapshot.cost_fidelity),
-            (spending.TIME, spending.TIME_NOISE, snapshot.latency_fidelity),
+            (COST, COST_NOISE, snapshot.cost_fidelity),
+            (TIME, TIME_NOISE, snapshot.latency_fidelity),
         ):
-            for agent_id, belief in fidelities.items():
-                if belief.observations:
-                    state.agent(agent_id)
-                    # A fidelity is one minus the overrun.
-                    precision = belief.observations / noise.first_guess
-                    ledger.add(quantity, agent_id, precision, precision * log(2 - belief.average))
+            for agent_id, belief in observed(fidelities):
+                # A fidelity is one minus the overrun, and is not kept by skill.
+                skills = state.agent(agent_id).skills
+                for skill in skills:
+                    precision = belief.observations / noise.first_guess / len(skills)
+                    ledger.add(
+                        quantity, joint_name(agent_id, skill), precision, precision * log(2 - belief.average)
+                    )
         self.estimates = Estimates(state)
 
     def statistics(self, agents: list[Agent] | None = None) -> list[AgentStats]:
         """For these cards, or for every agent that has been learned about, with the card it last had."""
+        known = self._state.agents
         if agents is None:
-            return [
-                self._statistics(agent_id, memory.quote, {k: v.declared for k, v in memory.skills.items()})
-                for agent_id, memory in sorted(self._state.agents.items())
-            ]
+            return [describe(self.estimates, agent_id, known[agent_id]) for agent_id in sorted(known)]
         return [
-            self._statistics(agent.agent_id, Quote(agent.cost, agent.latency_ms), {**agent.skills})
+            describe(self.estimates, agent.agent_id, known.get(agent.agent_id) or AgentMemory(), agent)
             for agent in agents
         ]
 
     def expected_latency_ms(self, agent_id: str) -> float | None:
         """For a whole task done alone. None until one of its tasks has been timed."""
         memory = self._state.agents.get(agent_id)
-        if memory is None or memory.quote is None or not memory.timed_outcomes:
+        if memory is None or not memory.timed_outcomes:
             return None
-        return memory.quote.latency_ms * spending.factor(Ledger(self._state), spending.TIME, agent_id)
+        return describe(self.estimates, agent_id, memory).latency_ms
 
     def _count(self, evidence: Evidence, change: int) -> None:
-        """Keeps the numbers of outcomes, and the cards as they were last seen."""
+        """Keeps the numbers of outcomes, and the skills as they were last declared."""
         steps = evidence.judged_steps
         timed = bool(evidence.outcome.actual_latency_ms) and not evidence.skipped
-        for agent_id, quote in evidence.plan.quotes.items():
-            self._state.agent(agent_id).quote = quote
         for agent_id in {step.agent_id for step in steps}:
             agent = self._state.agent(agent_id)
             agent.outcomes = max(agent.outcomes + change, 0.0)
+            if change < 0:
+                agent.streaks.clear()
             agent.timed_outcomes = max(agent.timed_outcomes + change * timed, 0.0)
         for step in steps:
             skill = self._state.skill(step.agent_id, step.skill)
@@ -110,28 +115,6 @@ class Learner:
             skill.declared = step.declared
             if change < 0:
                 skill.rise = skill.fall = 0.0
-
-    def _statistics(self, agent_id: str, quote: Quote | None, card: dict[str, float | None]) -> AgentStats:
-        memory = self._state.agents.get(agent_id) or AgentMemory()
-        table, skills = self.estimates.skills, sorted(card)
-        column = table.columns([agent_id])
-        # With no card, an agent's imported results are weighed against an even chance.
-        claims = np.array([0.5 if card[skill] is None else card[skill] for skill in skills])
-        means, sds = table.expect(table.rows(skills), column, claims)
-        cost_factor, time_factor = self.estimates.agents[:2, column[0]].tolist()
-        return AgentStats(
-            agent_id,
-            memory.outcomes,
-            quoted_cost=quote.cost if quote else None,
-            cost=quote.cost * cost_factor if quote else None,
-            quoted_latency_ms=quote.latency_ms if quote else None,
-            latency_ms=quote.latency_ms * time_factor if quote else None,
-            timed_outcomes=memory.timed_outcomes,
-            skills=[
-                SkillStats(skill, card[skill], mean, sd, memory.skills.get(skill, SkillMemory()).outcomes)
-                for skill, mean, sd in zip(skills, means.tolist(), sds.tolist(), strict=True)
-            ],
-        )
 
 
 def _copy(state: LearnerState) -> LearnerState:

@@ -7,7 +7,7 @@ step with every outcome. Because tallies are plain sums, an outcome can be taken
 """
 
 from collections.abc import Iterable, Sequence
-from math import exp, log
+from math import exp, inf, log
 from typing import NamedTuple
 
 from dsh_sidecar.sage.evidence import Entry
@@ -15,12 +15,14 @@ from dsh_sidecar.sage.state import LearnerState, Tally
 
 
 class Quantity(NamedTuple):
-    """A kind of thing that is learned: its prior, and the size of its random step."""
+    """A kind of thing that is learned: its prior, the size of its random step, and the values that make sense."""
 
     kind: str
     mean: float
     sd: float
     drift: float
+    low: float = -inf
+    high: float = inf
 
 
 class Belief(NamedTuple):
@@ -50,6 +52,8 @@ _GUESS_WEIGHT = 2.0
 _NOISE_MEMORY = 40.0
 # An error counts for at most this many variances, so that one accident cannot deafen the learner.
 _LARGEST_SURPRISE = 9.0
+# What is left of a forgotten entry for `take_back` to remove.
+_FORGOTTEN = 1e-30
 
 
 def joint_name(first: str, second: str) -> str:
@@ -79,7 +83,8 @@ class Ledger:
         precision, total = self.evidence(quantity, name)
         prior = quantity.sd**-2
         variance = 1 / (prior + precision)
-        return Belief((prior * quantity.mean + total) * variance, variance)
+        mean = (prior * quantity.mean + total) * variance
+        return Belief(min(max(mean, quantity.low), quantity.high), variance)
 
     def term(self, quantity: Quantity, slope: float, name: str = "") -> Term:
         return Term(quantity, name, slope, self.belief(quantity, name))
@@ -101,6 +106,11 @@ class Ledger:
         """Fades the evidence as if the quantity had just taken a step of size `sd`."""
         tally = self._tally(quantity.kind, name)
         _fade(tally, 1 / (1 + tally.precision * sd**2))
+
+    def forget(self, quantity: Quantity, name: str) -> None:
+        if tally := self.state.tallies.get(quantity.kind, {}).get(name):
+            _fade(tally, _FORGOTTEN)
+            tally.precision = tally.total = 0.0
 
     def noise(self, noise: Noise) -> float:
         tally = self.state.tallies.get(noise.kind, {}).get("") or Tally()
@@ -137,6 +147,15 @@ class Ledger:
         tally.total += total
         tally.at = self.state.clock
         self.entries.append(Entry(kind, name, precision, total, tally.faded))
+
+
+def merged(terms: Iterable[Term]) -> list[Term]:
+    """One term for each name: an agent may use one skill in several steps."""
+    by_name: dict[str, Term] = {}
+    for term in terms:
+        earlier = by_name.get(term.name)
+        by_name[term.name] = term._replace(slope=term.slope + earlier.slope) if earlier else term
+    return list(by_name.values())
 
 
 def doubt_of(terms: Iterable[Term]) -> float:

@@ -6,16 +6,17 @@ import numpy as np
 
 from dsh_sidecar.protocol.sage import Bid, ExecutionState, RouteInput, SageConfig, Weights
 from dsh_sidecar.sage.catalog import Catalog, slowdown
+from dsh_sidecar.sage.effects import Floats
 from dsh_sidecar.sage.estimates import Estimates
 from dsh_sidecar.sage.graph import run_order
 
 # The layers of `Problem.table`. Those before `SCORE` add up over a plan's steps.
-MEAN, RISK, UNCERTAINTY, BONUS, WORK, COST_MARGIN, TIME_MARGIN, SCORE, DURATION = range(9)
+MEAN, RISK, UNCERTAINTY, BONUS, COST_MARGIN, TIME_MARGIN, SCORE, PRICE, DURATION = range(9)
+# A plan is refused if its estimate, raised by its margin but by no more than this, passes a limit.
+_LARGEST_MARGIN = 0.1
 
-# What the default `weights.exploration` stands for: so many standard deviations, and an audition.
-_OPTIMISM = 1.0
-_OPTIMISM_HALF_LIFE = 300.0
-_AUDITION = 0.15
+# What the default `weights.exploration` stands for: a bonus of so many standard deviations.
+_OPTIMISM = 2.0
 _DEFAULT_WEIGHTS = Weights()
 # A bid of full confidence raises the expected score by 5%, and one of none lowers it by 12%.
 _PER_CONFIDENCE = 0.17
@@ -56,36 +57,35 @@ class Problem:
         skills = [step.needed_skill for step in self.steps]
         self.declared = catalog.declared.take([catalog.rows[skill] for skill in skills], 0).take(columns, 1)
         self.quotes = catalog.quotes.take(columns, 1)
-        known = learned.skills.columns(self.ids)
-        score, sd = learned.skills.expect(learned.skills.rows(skills)[:, None], known, self.declared)
+        expected = learned.expect(skills, self.ids, self.declared, catalog.cards.take(columns, 1))
+        score = expected.score
         for column, bid in self._bids(request):
             self.quotes[:, column] = bid.quoted_cost, bid.promised_latency_ms * slowdown(self.agents[column])
             boost = 1 + _PER_CONFIDENCE * (bid.confidence - _USUAL_CONFIDENCE)
             score[:, column] = np.minimum(score[:, column] * boost, 1.0)
 
-        traits = learned.agents.take(known, 1)
-        price, pace = self.quotes * traits[:2]
-        size = sum(self.shares)
-        self.fee = price * (learned.flat * size)
-        self.leading_fee = float(price[0]) * learned.leading * size
-        weight, minimum, workload, span = np.array(
+        self.size = sum(self.shares)
+        weight, minimum, share, span = np.array(
             [
-                (share / size, max(step.minimum, _TINY), share * (1 - learned.flat), share**learned.exponent)
+                (share / self.size, max(step.minimum, _TINY), share, share**learned.exponent)
                 for share, step in zip(self.shares, self.steps, strict=True)
             ]
         ).T[:, :, None]
         self.table = table = np.zeros((9, *score.shape))
         table[MEAN] = table[SCORE] = score
         table[RISK] = np.maximum(1 - score / minimum, 0.0)
-        table[UNCERTAINTY] = sd
+        table[UNCERTAINTY] = expected.score_sd
         if config.exploration:
-            optimism = _OPTIMISM / (1 + learned.outcomes / _OPTIMISM_HALF_LIFE) ** 0.5
-            hope = (optimism * sd + _AUDITION * traits[4]) * (self.declared > 0)
-            table[BONUS] = hope * (task.value * config.weights.exploration / _DEFAULT_WEIGHTS.exploration)
-        table[COST_MARGIN : TIME_MARGIN + 1] = traits[2:4, None]
+            optimism = _OPTIMISM * config.weights.exploration / _DEFAULT_WEIGHTS.exploration
+            table[BONUS] = (optimism * task.value) * expected.score_sd * (self.declared > 0)
+        table[COST_MARGIN:SCORE] = expected.margins
         table[:SCORE] *= weight
-        table[WORK] = workload * price
-        table[DURATION] = span * pace
+        table[PRICE:] = np.exp(expected.log_factors) * self.quotes[:, None]
+        table[PRICE] *= share
+        table[DURATION] *= span
+        # What each agent would come to in each layer if it did every step.
+        self.alone = table.sum(1)
+        self.limits = np.array([[self.budget], [self.deadline]])
 
     def _bids(self, request: RouteInput) -> list[tuple[int, Bid]]:
         """The last bid for this task of each agent that may take part."""
@@ -93,3 +93,15 @@ class Problem:
             return []
         last = {bid.agent_id: bid for bid in request.bids if bid.task_id in (None, self.task.task_id)}
         return [(column, last[agent_id]) for column, agent_id in enumerate(self.ids) if agent_id in last]
+
+
+def with_margin(estimates: Floats, margins: Floats) -> Floats:
+    """What is held against a limit."""
+    raised: Floats = estimates * (1 + np.minimum(margins, _LARGEST_MARGIN))
+    return raised
+
+
+def overrun(used: Floats) -> Floats:
+    """How far the limits are passed in all. `used` is the share of the budget, then of the deadline."""
+    excess: Floats = np.maximum(used - 1, 0.0).sum(0)
+    return excess

@@ -1,57 +1,51 @@
-"""How the steps' scores make up a plan's quality, and what an outcome's scores teach.
-
-quality = (mean - weakest * (mean - lowest)) * (1 + team effects + pair effects + switching)
-"""
+"""What an outcome's scores teach: about each agent, and about how steps make up a plan's quality."""
 
 from itertools import combinations
 from math import log, sqrt
 
-import numpy as np
-
+from dsh_sidecar.sage.estimates import Expected
 from dsh_sidecar.sage.evidence import Evidence, PlanRecord, StepRecord
-from dsh_sidecar.sage.ledger import Belief, Ledger, Noise, Quantity, Term, doubt_of, joint_name
-from dsh_sidecar.sage.skills import SCORE, SHIFT_SD, SkillTable
+from dsh_sidecar.sage.ledger import Belief, Ledger, Term, doubt_of, joint_name, merged
+from dsh_sidecar.sage.quantities import (
+    LEAST_TEAM_FACTOR,
+    PAIR,
+    PER_LINK,
+    PER_LOG_STEPS,
+    PER_PAIR,
+    PER_SWITCH,
+    QUALITY_NOISE,
+    SCORE,
+    SCORE_NOISE,
+    SHIFTED_SCORE_SD,
+    VERDICT_NOISE,
+    WEAKEST,
+)
 
-WEAKEST = Quantity("weakest", mean=0.25, sd=0.15, drift=0.003)
-PER_LINK = Quantity("perLink", mean=-0.02, sd=0.03, drift=0.001)
-PER_PAIR = Quantity("perPair", mean=0.0, sd=0.015, drift=0.0005)
-PER_SWITCH = Quantity("perSwitch", mean=-0.7, sd=0.4, drift=0.005)
-# The same for every plan of a task. It keeps long tasks' failures from being blamed on teams.
-PER_LOG_STEPS = Quantity("perLogSteps", mean=0.0, sd=0.02, drift=0.0005)
-PAIR = Quantity("pair", mean=0.0, sd=0.03, drift=0.001)
-
-# The variance of one pass or fail at the rates that matter, around 0.7.
-VERDICT_NOISE = 0.2
 # A pair score of 1 stands for this gain in quality, and one of 0 for this loss.
-PAIR_SCORE_RANGE = 0.15
-PAIR_SCORE_NOISE = 0.08**2
-
-_SCORE_NOISE = Noise("scoreNoise", first_guess=0.15**2, least=0.04**2)
-_QUALITY_NOISE = Noise("qualityNoise", first_guess=0.1**2, least=0.02**2)
+_PAIR_SCORE_RANGE = 0.15
+_PAIR_SCORE_NOISE = 0.08**2
 # The part of a score's noise that is the task's difficulty, and so common to its steps.
 _SHARED_NOISE = 0.4
 # A two-sided CUSUM, in standard deviations.
 _SLACK, _ALARM, _LARGEST_STEP = 0.75, 4.0, 3.0
 
 
-def learn_quality(ledger: Ledger, table: SkillTable, evidence: Evidence) -> None:
-    steps = evidence.judged_steps
-    if not steps or (not evidence.weight and not evidence.verified):
-        return
-    means, sds = table.expect(
-        table.rows([step.skill for step in steps]),
-        table.columns([step.agent_id for step in steps]),
-        np.array([step.declared for step in steps]),
-    )
-    beliefs = [Belief(mean, sd**2) for mean, sd in zip(means.tolist(), sds.tolist(), strict=True)]
+def learn_quality(ledger: Ledger, evidence: Evidence, expected: Expected) -> None:
+    """`expected` is of [step, member]."""
+    members = list(evidence.plan.quotes)
+    cells = [(row, members.index(step.agent_id)) for row, step in enumerate(evidence.plan.steps)]
+    beliefs = [Belief(expected.score.item(cell), expected.score_sd.item(cell) ** 2) for cell in cells]
     graded = _is_graded(evidence)
-    _learn_scores(ledger, evidence, list(zip(steps, beliefs, strict=True)), graded)
+    _learn_scores(ledger, evidence, beliefs, graded)
     if not evidence.skipped and evidence.weight:
         _learn_success(ledger, evidence, beliefs, graded)
     for pair in evidence.outcome.pair_scores:
-        precision = evidence.weight / PAIR_SCORE_NOISE
-        effect = (2 * pair.score - 1) * PAIR_SCORE_RANGE
-        ledger.add(PAIR, joint_name(*sorted(pair.agents)), precision, precision * effect)
+        learn_pair(ledger, pair.agents, pair.score, evidence.weight / _PAIR_SCORE_NOISE)
+
+
+def learn_pair(ledger: Ledger, agent_ids: list[str], score: float, precision: float) -> None:
+    effect = (2 * score - 1) * _PAIR_SCORE_RANGE
+    ledger.add(PAIR, joint_name(*sorted(agent_ids)), precision, precision * effect)
 
 
 def _is_graded(evidence: Evidence) -> bool:
@@ -61,13 +55,13 @@ def _is_graded(evidence: Evidence) -> bool:
     return evidence.weight == 1 and any(0 < value < 1 for value in values)
 
 
-def _learn_scores(
-    ledger: Ledger, evidence: Evidence, steps: list[tuple[StepRecord, Belief]], graded: bool
-) -> None:
+def _learn_scores(ledger: Ledger, evidence: Evidence, beliefs: list[Belief], graded: bool) -> None:
     scored = [
-        (step, belief, score) for step, belief in steps if (score := evidence.score_of(step)) is not None
+        (step, belief, score)
+        for step, belief in zip(evidence.plan.steps, beliefs, strict=True)
+        if (score := evidence.score_of(step)) is not None
     ]
-    noise = ledger.noise(_SCORE_NOISE) if graded else VERDICT_NOISE
+    noise = ledger.noise(SCORE_NOISE) if graded else VERDICT_NOISE
     shared = _SHARED_NOISE * noise * graded
     own = noise - shared
     clarity = [1 / (own + belief.variance) for _, belief, _ in scored]
@@ -80,7 +74,7 @@ def _learn_scores(
         adjusted = score - ease_variance * (all_pull - pull)
         variance = own + ease_variance
         if graded:
-            ledger.observe_noise(_SCORE_NOISE, score - belief.mean, belief.variance)
+            ledger.observe_noise(SCORE_NOISE, score - belief.mean, belief.variance)
         if weight == 1:
             _watch_for_shift(ledger, step, (adjusted - belief.mean) / sqrt(variance + belief.variance))
         ledger.add(SCORE, _cell(step), weight / variance, weight * adjusted / variance)
@@ -99,31 +93,31 @@ def _learn_success(ledger: Ledger, evidence: Evidence, beliefs: list[Belief], gr
     base = mean - weakest.mean * (mean - expected[lowest])
 
     effects = _effects(ledger, plan)
-    factor = max(1 + sum(term.slope * term.belief.mean for term in effects), 0.1)
+    factor = max(1 + sum(term.slope * term.belief.mean for term in effects), LEAST_TEAM_FACTOR)
     terms = [term._replace(slope=term.slope * base) for term in effects]
     terms.append(Term(WEAKEST, "", factor * (expected[lowest] - mean), weakest))
     error = evidence.outcome.success - base * factor
-    unscored: dict[str, tuple[StepRecord, Term]] = {}
+    unscored: list[Term] = []
     for position, (step, weight, score) in enumerate(zip(plan.steps, weights, scores, strict=True)):
-        if score is not None:
+        if score is None:
+            slope = factor * (weight + weakest.mean * ((position == lowest) - weight))
+            unscored.append(Term(SCORE, _cell(step), slope, beliefs[position]))
+        else:
             error -= factor * weight * (score - expected[position])
-            continue
-        slope = factor * (weight + weakest.mean * ((position == lowest) - weight))
-        name = _cell(step)
-        slope += unscored[name][1].slope if name in unscored else 0.0
-        unscored[name] = step, Term(SCORE, name, slope, beliefs[position])
-    terms += [term for _, term in unscored.values()]
+    unscored = merged(unscored)
+    terms += unscored
 
     doubt = doubt_of(terms)
     if graded and evidence.outcome.success not in (0, 1):
-        source = _SCORE_NOISE if unscored else _QUALITY_NOISE
+        source = SCORE_NOISE if unscored else QUALITY_NOISE
         noise = ledger.noise(source)
         ledger.observe_noise(source, error, doubt)
     else:
         noise = VERDICT_NOISE / evidence.weight
     if evidence.weight == 1:
-        for step, term in unscored.values():
-            _watch_for_shift(ledger, step, min(term.slope, 1.0) * error / sqrt(noise + doubt))
+        steps = {_cell(step): step for step in plan.steps}
+        for term in unscored:
+            _watch_for_shift(ledger, steps[term.name], min(term.slope, 1.0) * error / sqrt(noise + doubt))
     ledger.observe(terms, error, noise)
 
 
@@ -148,7 +142,7 @@ def _watch_for_shift(ledger: Ledger, step: StepRecord, surprise: float) -> None:
     if max(memory.rise, memory.fall) > _ALARM:
         memory.rise = memory.fall = 0.0
         memory.shifted = True
-        ledger.reopen(SCORE, _cell(step), SHIFT_SD)
+        ledger.reopen(SCORE, _cell(step), SHIFTED_SCORE_SD)
 
 
 def _cell(step: StepRecord) -> str:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dsh_sidecar.sage.problem import DURATION, SCORE, Problem
-from dsh_sidecar.sage.skills import Floats, Indices
+from dsh_sidecar.sage.effects import Floats, Indices
+from dsh_sidecar.sage.problem import COST_MARGIN, DURATION, PRICE, SCORE, Problem, overrun, with_margin
+from dsh_sidecar.sage.quantities import LEAST_TEAM_FACTOR
 
 
 class Plans:
@@ -63,7 +64,6 @@ class Scorer:
     def __init__(self, problem: Problem, columns: Sequence[int]) -> None:
         self._problem, self.columns = problem, columns
         self.table = problem.table.take(columns, 2)
-        self._fee = problem.fee.take(columns)
         ids = {problem.ids[column]: seat for seat, column in enumerate(columns)}
         self._pair_effects = np.zeros((len(ids), len(ids)))
         for agent_id, seat in ids.items():
@@ -91,28 +91,28 @@ class Scorer:
         problem = self._problem
         task, learned, weights = problem.task, problem.learned, problem.config.weights
         chosen = self.table.reshape(len(self.table), -1).take(plans.cells, 1)
-        mean, risk, uncertainty, bonus, work, cost_margin, time_margin = chosen[:SCORE].sum(1)
+        sums = chosen[:SCORE].sum(1)
+        (mean, shortfall, uncertainty, bonus), margins = sums[:COST_MARGIN], sums[COST_MARGIN:]
 
         synergy = ((self._pair_effects @ plans.working) * plans.working).sum(0)
         switch_loss = self._switch_loss(plans)
         teamwork = learned.per_link * plans.links + learned.per_pair * plans.pairs + synergy
         factor = teamwork + learned.per_switch * switch_loss + (1 + problem.length_effect)
         base = (1 - learned.weakest) * mean + learned.weakest * chosen[SCORE].min(0)
-        quality = np.minimum(base * np.maximum(factor, 0.1), 1.0)
+        quality = np.minimum(base * np.maximum(factor, LEAST_TEAM_FACTOR), 1.0)
 
         coordination_loss = task.coordination_overhead * plans.links
-        cost = work + self._fee @ plans.working + problem.leading_fee * plans.leading
+        cost = self._cost(plans, chosen[PRICE])
         latency = self._length(plans, chosen[DURATION]) * (1 + learned.overhead * coordination_loss)
-        spent, elapsed = cost / problem.budget, latency / problem.deadline
-        overrun = (
-            np.maximum(spent * (1 + cost_margin), 1.0) + np.maximum(elapsed * (1 + time_margin), 1.0) - 2
-        )
+        used = np.array([cost, latency]) / problem.limits
+        excess = overrun(with_margin(used, margins))
+        risk = np.minimum(shortfall + overrun(used * (1 + margins)), 1.0)
 
         worth, concerns = zip(
             (task.value, quality),
             (1.0, bonus),
-            (-weights.cost, spent),
-            (-weights.latency, elapsed),
+            (-weights.cost, used[0]),
+            (-weights.latency, used[1]),
             (-weights.risk * (1 - task.risk_tolerance / 2), risk),
             (-weights.handoff, switch_loss * plans.handoff),
             (-weights.coordination, coordination_loss),
@@ -123,8 +123,17 @@ class Scorer:
         utility = (np.array(worth)[:, None] * np.array(concerns)).sum(0)
         losses = switch_loss, coordination_loss
         return np.array(
-            [overrun, utility, quality, cost, latency, synergy, *losses, mean, risk, uncertainty, bonus]
+            [excess, utility, quality, cost, latency, synergy, *losses, mean, risk, uncertainty, bonus]
         )
+
+    def _cost(self, plans: Plans, prices: Floats) -> Floats:
+        """A worker charges for its own steps, and at the same rate a flat part for the rest of the task."""
+        problem, learned = self._problem, self._problem.learned
+        shares = np.array(problem.shares).repeat(len(plans.led))
+        loads = np.bincount(plans.seats.ravel(), shares).take(plans.seats)
+        charges = prices * (learned.flat * problem.size / loads + (1 - learned.flat))
+        cost: Floats = charges.sum(0) + learned.leading * problem.alone.item(PRICE, 0) * plans.leading
+        return cost
 
     def _length(self, plans: Plans, durations: Floats) -> Floats:
         """The critical path: `graph.finish_times` for every plan."""

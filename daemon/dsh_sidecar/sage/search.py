@@ -9,19 +9,21 @@ from functools import lru_cache
 
 import numpy as np
 
+from dsh_sidecar.sage.effects import Floats, Indices
 from dsh_sidecar.sage.problem import (
     BONUS,
     COST_MARGIN,
     DURATION,
     MEAN,
+    PRICE,
     RISK,
-    TIME_MARGIN,
+    SCORE,
     UNCERTAINTY,
-    WORK,
     Problem,
+    overrun,
+    with_margin,
 )
 from dsh_sidecar.sage.scoring import Candidate, Plans, Scorer
-from dsh_sidecar.sage.skills import Floats, Indices
 
 MAX_PEERS = 15
 _TEAMS_KEPT = 4
@@ -93,7 +95,7 @@ def _merit(problem: Problem) -> Floats:
         + table[BONUS]
         - weights.risk * (1 - task.risk_tolerance / 2) * table[RISK]
         - weights.uncertainty * table[UNCERTAINTY]
-        - weights.cost / problem.budget * table[WORK]
+        - weights.cost * (1 - problem.learned.flat) / problem.budget * table[PRICE]
         - weights.latency / problem.deadline * table[DURATION]
     )
     return merit
@@ -101,22 +103,21 @@ def _merit(problem: Problem) -> Floats:
 
 def _loners(problem: Problem, merit: Floats) -> list[int]:
     """The incumbent, and the best agents to do everything alone. If any fits the limits, one of these does."""
-    totals = problem.table.sum(1)
-    spent = (totals[WORK] + problem.fee) / problem.budget * (1 + totals[COST_MARGIN])
-    elapsed = totals[DURATION] / problem.deadline * (1 + totals[TIME_MARGIN])
-    worth = merit.sum(0) - problem.config.weights.cost / problem.budget * problem.fee
-    ranked = np.lexsort((-worth, np.maximum(spent, 1.0) + np.maximum(elapsed, 1.0)))
+    used = problem.alone[PRICE:] / problem.limits
+    worth = merit.sum(0) - problem.config.weights.cost * problem.learned.flat * used[0]
+    ranked = np.lexsort((-worth, overrun(with_margin(used, problem.alone[COST_MARGIN:SCORE]))))
     return sorted({0, *ranked[:_TEAMS_KEPT].tolist()})
 
 
 def _teams(problem: Problem, merit: Floats, peers: int) -> list[frozenset[int]]:
     """Promising teams of each size, and the fastest of each size in case the deadline is tight."""
     width = max(min(problem.config.beam_width, _WORK // merit.size), 1)
-    fees = problem.fee / problem.budget
+    prices = problem.alone[PRICE] / problem.budget
+    fees = problem.learned.flat * prices
     forbidding = 10 * problem.task.value
     merit = (merit - forbidding * (problem.table[DURATION] > problem.deadline)).T
-    shares = problem.table[WORK].sum(0) / (problem.budget * (peers + 1))
-    fastest = np.lexsort((problem.table[DURATION, 0, 1:], fees[1:] + shares[1:] > 1 / peers)) + 1
+    too_dear = fees + (prices - fees) / (peers + 1) > 1 / peers
+    fastest = np.lexsort((problem.alone[DURATION, 1:], too_dear[1:])) + 1
 
     teams: list[frozenset[int]] = []
     beam, covered, paid = [frozenset([0])], merit[:1], fees[:1]

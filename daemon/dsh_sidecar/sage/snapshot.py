@@ -33,3 +33,8 @@ class BetaSnapshot(Message):
     synergy: dict[PairKey, BetaBelief]
     cost_fidelity: dict[str, BetaBelief]
     latency_fidelity: dict[str, BetaBelief]
+
+
+def observed(beliefs: dict[str, BetaBelief]) -> list[tuple[str, BetaBelief]]:
+    """Those that hold evidence. Routing alone added entries that do not."""
+    return [(key, belief) for key, belief in beliefs.items() if belief.observations]

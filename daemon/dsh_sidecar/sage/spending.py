@@ -1,119 +1,139 @@
-"""What a plan costs and how long it takes, and what measurements of the two teach.
-
-    cost     = sum over members of quote * factor * (flat + (1 - flat) * share of the work)
-    duration = quoted time * factor * share ** exponent, for each step
-    latency  = critical path * (1 + overhead * coordination loss)
-
-Each agent's two factors are learned as logarithms, so they have no bound and no unit.
-"""
+"""What a measured cost or time teaches. Factors on quotes are learned as logarithms, so they have no bound."""
 
 from collections import defaultdict
-from math import exp, log, sqrt
+from collections.abc import Iterable
+from math import expm1, log, log1p, sqrt
 
-from dsh_sidecar.sage.evidence import PlanRecord
+import numpy as np
+
+from dsh_sidecar.sage.estimates import Expected
+from dsh_sidecar.sage.evidence import Card, PlanRecord
 from dsh_sidecar.sage.graph import critical_path, finish_times
-from dsh_sidecar.sage.ledger import Ledger, Noise, Quantity, Term, doubt_of
+from dsh_sidecar.sage.ledger import Belief, Ledger, Noise, Quantity, Term, doubt_of, joint_name, merged
+from dsh_sidecar.sage.quantities import COST, COST_NOISE, EXPONENT, FLAT, LEADING, OVERHEAD, TIME, TIME_NOISE
 
-COST = Quantity("cost", mean=0.0, sd=0.25, drift=0.004)
-TIME = Quantity("time", mean=0.0, sd=0.25, drift=0.004)
-# The shares of its quote that an agent charges for joining, and that the incumbent does for only leading.
-FLAT = Quantity("flat", mean=0.6, sd=0.3, drift=0.004)
-LEADING = Quantity("leading", mean=0.5, sd=0.4, drift=0.004)
-EXPONENT = Quantity("exponent", mean=1.0, sd=0.15, drift=0.002)
-OVERHEAD = Quantity("overhead", mean=1.0, sd=0.4, drift=0.005)
-
-COST_NOISE = Noise("costNoise", first_guess=0.25**2, least=0.02**2)
-TIME_NOISE = Noise("timeNoise", first_guess=0.25**2, least=0.02**2)
-
-_RANGES = {FLAT: (0.0, 1.0), LEADING: (0.0, 1.0), EXPONENT: (0.2, 1.2), OVERHEAD: (0.0, 10.0)}
-_LARGEST_MARGIN = 0.1
-_MARGIN_DOUBT, _MARGIN_NOISE = 2.0, 0.5
-# These only keep the arithmetic finite.
-_LARGEST_LOG = 60.0
+# One run counts as at most this many times the estimate, so that an accident does not bar an agent.
+_LARGEST_RATIO = 12.0
+# So many runs in a row, each far off on the same side, mean that the agent has changed. Far off is
+# beyond so many standard deviations, and beyond this ratio.
+_STREAK, _FAR_SDS, _FAR_RATIO = 3, 2.0, 1.5
+# It only keeps the arithmetic finite.
+_LARGEST_SLOPE = 100.0
 
 
-def shape(ledger: Ledger, quantity: Quantity) -> float:
-    """One of the four quantities that all agents share, within the range where it makes sense."""
-    low, high = _RANGES[quantity]
-    return min(max(ledger.belief(quantity).mean, low), high)
+def note_card(ledger: Ledger, agent_id: str, card: Card) -> None:
+    """What was learned about a quote ends with it."""
+    memory = ledger.state.agent(agent_id)
+    if memory.card and memory.card.cost != card.cost:
+        _forget(ledger, COST, agent_id)
+    if memory.card and memory.card.latency_ms != card.latency_ms:
+        _forget(ledger, TIME, agent_id)
+    memory.card = card
 
 
-def factor(ledger: Ledger, quantity: Quantity, agent_id: str) -> float:
-    return exp(_bounded(ledger.belief(quantity, agent_id).mean))
-
-
-def margin(ledger: Ledger, quantity: Quantity, noise: Noise, agent_id: str) -> float:
-    """The share by which an estimate is raised before it is held against a limit."""
-    variance = _MARGIN_DOUBT**2 * ledger.belief(
-        quantity, agent_id
-    ).variance + _MARGIN_NOISE**2 * ledger.noise(noise)
-    return min(sqrt(variance), _LARGEST_MARGIN)
-
-
-def learn_cost(ledger: Ledger, plan: PlanRecord, actual: float) -> None:
-    shares: dict[str, float] = defaultdict(float)
+def learn_cost(ledger: Ledger, plan: PlanRecord, expected: Expected, actual: float) -> None:
+    """`expected` is of [step, member], here and below."""
+    members = list(plan.quotes)
+    prices = np.exp(expected.log_factors[0]) * [quote.cost for quote in plan.quotes.values()]
+    loads: dict[str, float] = defaultdict(float)
     for step in plan.steps:
-        shares[step.agent_id] += step.share
-    size = sum(shares.values())
-    flat, leading = shape(ledger, FLAT), shape(ledger, LEADING)
-    charges: dict[str, float] = {}
-    per_flat = per_leading = 0.0
-    for agent_id, quote in plan.quotes.items():
-        price = quote.cost * factor(ledger, COST, agent_id)
-        if agent_id in shares:
-            charges[agent_id] = price * (flat * size + (1 - flat) * shares[agent_id])
-            per_flat += price * (size - shares[agent_id])
-        else:
-            charges[agent_id] = price * leading * size
-            per_leading += price * size
-    if expected := sum(charges.values()):
-        terms = [ledger.term(COST, charge / expected, agent_id) for agent_id, charge in charges.items()]
+        loads[step.agent_id] += step.share
+    size, flat = sum(loads.values()), ledger.belief(FLAT).mean
+    charges, per_flat, per_leading = [], 0.0, 0.0
+    for row, step in enumerate(plan.steps):
+        price = prices.item(row, members.index(step.agent_id))
+        others_work = price * (size - loads[step.agent_id]) * step.share / loads[step.agent_id]
+        charges.append(price * step.share + flat * others_work)
+        per_flat += others_work
+        if members[0] not in loads:
+            per_leading += prices.item(row, 0) * step.share
+    if cost := sum(charges) + ledger.belief(LEADING).mean * per_leading:
+        terms = _factor_terms(COST, plan, expected, enumerate(charge / cost for charge in charges))
         terms += [
-            _shape_term(ledger, FLAT, per_flat / expected),
-            _shape_term(ledger, LEADING, per_leading / expected),
+            _shared_term(ledger, FLAT, per_flat / cost),
+            _shared_term(ledger, LEADING, per_leading / cost),
         ]
-        _observe(ledger, terms, COST_NOISE, actual / expected)
+        _observe(ledger, terms, COST_NOISE, log(actual) - log(cost))
 
 
-def learn_latency(ledger: Ledger, plan: PlanRecord, actual: float) -> None:
-    exponent = shape(ledger, EXPONENT)
+def learn_latency(ledger: Ledger, plan: PlanRecord, expected: Expected, actual: float) -> None:
+    members, exponent = list(plan.quotes), ledger.belief(EXPONENT).mean
+    paces = np.exp(expected.log_factors[1]) * [quote.latency_ms for quote in plan.quotes.values()]
     durations = [
-        plan.quotes[step.agent_id].latency_ms * factor(ledger, TIME, step.agent_id) * step.share**exponent
-        for step in plan.steps
+        paces.item(row, members.index(step.agent_id)) * step.share**exponent
+        for row, step in enumerate(plan.steps)
     ]
     finishes = finish_times(plan.steps, durations)
-    if not (length := max(finishes)):
-        return
-    parts: dict[str, float] = defaultdict(float)
-    per_exponent = 0.0
-    for position in critical_path(plan.steps, finishes):
-        step, part = plan.steps[position], durations[position] / length
-        parts[step.agent_id] += part
-        per_exponent += part * log(step.share or 1.0)
-    stretch = 1 + shape(ledger, OVERHEAD) * plan.coordination_loss
-    terms = [ledger.term(TIME, part, agent_id) for agent_id, part in parts.items()]
-    terms += [
-        _shape_term(ledger, EXPONENT, per_exponent),
-        _shape_term(ledger, OVERHEAD, plan.coordination_loss / stretch),
-    ]
-    _observe(ledger, terms, TIME_NOISE, actual / (length * stretch))
+    if length := max(finishes):
+        parts = [(row, durations[row] / length) for row in critical_path(plan.steps, finishes)]
+        stretch = 1 + ledger.belief(OVERHEAD).mean * plan.coordination_loss
+        terms = [
+            *_factor_terms(TIME, plan, expected, parts),
+            _shared_term(ledger, EXPONENT, sum(part * log(plan.steps[row].share) for row, part in parts)),
+            _shared_term(ledger, OVERHEAD, plan.coordination_loss / stretch),
+        ]
+        _observe(ledger, terms, TIME_NOISE, log(actual) - log(length * stretch))
 
 
-def _shape_term(ledger: Ledger, quantity: Quantity, slope: float) -> Term:
-    belief = ledger.belief(quantity)._replace(mean=shape(ledger, quantity))
-    return Term(quantity, "", min(max(slope, -_LARGEST_LOG), _LARGEST_LOG), belief)
+def _factor_terms(
+    quantity: Quantity, plan: PlanRecord, expected: Expected, parts: Iterable[tuple[int, float]]
+) -> list[Term]:
+    """`parts` gives steps by position, each with its part of the whole."""
+    members, layer = list(plan.quotes), int(quantity is TIME)
+    terms = []
+    for row, part in parts:
+        step = plan.steps[row]
+        cell = layer, row, members.index(step.agent_id)
+        belief = Belief(expected.log_factors.item(cell), expected.log_factor_sds.item(cell) ** 2)
+        terms.append(Term(quantity, joint_name(step.agent_id, step.skill), part, belief))
+    return merged(terms)
 
 
-def _observe(ledger: Ledger, terms: list[Term], noise: Noise, ratio: float) -> None:
-    # A zero means that nothing was measured more often than that the work was free.
-    if not ratio:
-        return
+def _shared_term(ledger: Ledger, quantity: Quantity, slope: float) -> Term:
+    return ledger.term(quantity, min(max(slope, -_LARGEST_SLOPE), _LARGEST_SLOPE))
+
+
+def _observe(ledger: Ledger, terms: list[Term], noise: Noise, log_ratio: float) -> None:
+    """Moves the estimate as an arithmetic mean would move, though it is kept as a logarithm.
+
+    Averaging logarithms would let one run that failed in a second halve the estimate. An agent's
+    first measurement is taken as it is, because its quote may be wrong by any factor.
+    """
+    doubt = doubt_of(terms)
+    far = max(_FAR_SDS * sqrt(ledger.noise(noise) + doubt), log(_FAR_RATIO))
+    side = (log_ratio > far) - (log_ratio < -far)
+    main = max((term for term in terms if term.name), key=lambda term: term.slope)
+    if _extend_streak(ledger, main, side) < 2:
+        ledger.observe_noise(noise, log_ratio, doubt)
     variance = ledger.noise(noise)
-    # The mean of a log-normal lies above its median by half the variance, and plans are priced by the mean.
-    error = _bounded(log(ratio)) + min(variance, 1.0) / 2
-    ledger.observe_noise(noise, error, doubt_of(terms))
-    ledger.observe(terms, error, ledger.noise(noise))
+    gain = min(max(doubt / (doubt + variance), 1e-6), 0.999)
+    averaged = log1p(gain * expm1(min(log_ratio, log(_LARGEST_RATIO)))) / gain
+    unmeasured = sum(term.slope for term in terms if term.name and not _is_measured(ledger, term))
+    ledger.observe(terms, averaged + unmeasured * (log_ratio - averaged), variance)
 
 
-def _bounded(logarithm: float) -> float:
-    return min(max(logarithm, -_LARGEST_LOG), _LARGEST_LOG)
+def _extend_streak(ledger: Ledger, term: Term, side: int) -> int:
+    """The length of the streak of the term's agent, whose past is forgotten when it grows too long."""
+    streaks, kind = ledger.state.agents[_agent_of(term)].streaks, term.quantity.kind
+    earlier = streaks.pop(kind, 0)
+    length = abs(side) + max(earlier * side, 0)
+    if length >= _STREAK:
+        _forget(ledger, term.quantity, _agent_of(term))
+    elif length:
+        streaks[kind] = length * side
+    return length
+
+
+def _forget(ledger: Ledger, quantity: Quantity, agent_id: str) -> None:
+    for skill in ledger.state.agents[agent_id].skills:
+        ledger.forget(quantity, joint_name(agent_id, skill))
+
+
+def _is_measured(ledger: Ledger, term: Term) -> bool:
+    """Whether the term's agent has been measured in any skill."""
+    skills = ledger.state.agents[_agent_of(term)].skills
+    return any(ledger.evidence(term.quantity, joint_name(_agent_of(term), skill))[0] for skill in skills)
+
+
+def _agent_of(term: Term) -> str:
+    return term.name.partition(" ")[0]

@@ -6,15 +6,11 @@ from msgspec import Meta, field
 
 from dsh_sidecar.protocol.base import Message
 from dsh_sidecar.protocol.sage import Amount, Fraction
-from dsh_sidecar.sage.evidence import Quote
+from dsh_sidecar.sage.evidence import Card
 
 Finite = Annotated[float, Meta(ge=-1e18, le=1e18)]
 Count = Annotated[int, Meta(ge=0, le=10**15)]
 Spread = Annotated[float, Meta(ge=1e-3, le=10)]
-
-# How far agents are taken to be from their cards, until outcomes show it: overall, and in one skill.
-AGENT_SPREAD = 0.08
-SKILL_SPREAD = 0.08
 
 
 class Tally(Message, array_like=True):
@@ -41,19 +37,25 @@ class SkillMemory(Message, omit_defaults=True):
 
 
 class AgentMemory(Message):
-    quote: Quote | None = None
+    """`streaks` counts the runs in a row far above its cost or time, or below."""
+
+    card: Card | None = None
     outcomes: Amount = 0.0
     timed_outcomes: Amount = 0.0
+    streaks: dict[str, int] = field(default_factory=dict)
     skills: dict[str, SkillMemory] = field(default_factory=dict)
 
 
 class LearnerState(Message):
-    """`clock` counts outcomes. `tallies` is keyed by the kind of quantity, then by whom it is about."""
+    """`clock` counts outcomes. `tallies` is keyed by the kind of quantity, then by whom it is about.
+
+    The spreads say how far agents have turned out to be from their cards: overall, and in one skill.
+    """
 
     version: Literal[1] = 1
     clock: Count = 0
-    agent_spread: Spread = AGENT_SPREAD
-    skill_spread: Spread = SKILL_SPREAD
+    agent_spread: Spread | None = None
+    own_spread: Spread | None = None
     agents: dict[str, AgentMemory] = field(default_factory=dict)
     tallies: dict[str, dict[str, Tally]] = field(default_factory=dict)
 
