@@ -24,7 +24,7 @@ class StepRecord(Message):
     after: list[int] = field(default_factory=list)
 
 
-class Card(Message, frozen=True):
+class Card(Message):
     """An agent's configured price and time for a whole task."""
 
     cost: Amount

@@ -7,7 +7,7 @@ step with every outcome. Because tallies are plain sums, an outcome can be taken
 """
 
 from collections.abc import Iterable, Sequence
-from math import exp, inf, log
+from math import exp, inf, log, sqrt
 from typing import NamedTuple
 
 from dsh_sidecar.sage.evidence import Entry
@@ -31,12 +31,16 @@ class Belief(NamedTuple):
 
 
 class Term(NamedTuple):
-    """A quantity that a prediction depends on, and by how much."""
+    """A quantity that a prediction depends on, and by how much.
+
+    Terms with the same `agent_id` are about one agent's skills, which rise and fall together.
+    """
 
     quantity: Quantity
     name: str
     slope: float
     belief: Belief
+    agent_id: str = ""
 
 
 class Noise(NamedTuple):
@@ -97,10 +101,12 @@ class Ledger:
     def observe(self, terms: Sequence[Term], error: float, noise: float) -> None:
         """Shares out a prediction's error. To each term, doubt about the others is more noise."""
         doubt = doubt_of(terms)
-        for quantity, name, slope, belief in terms:
-            if slope:
-                gain = slope / (noise + max(doubt - slope**2 * belief.variance, 0.0))
-                self.add(quantity, name, gain * slope, gain * (slope * belief.mean + error))
+        for group in _groups(terms):
+            variance = noise + max(doubt - _sd(group) ** 2, 0.0)
+            joint_slope = sum(term.slope for term in group)
+            for quantity, name, slope, belief, _ in group:
+                gain = slope / variance
+                self.add(quantity, name, gain * joint_slope, gain * (joint_slope * belief.mean + error))
 
     def reopen(self, quantity: Quantity, name: str, sd: float) -> None:
         """Fades the evidence as if the quantity had just taken a step of size `sd`."""
@@ -149,18 +155,21 @@ class Ledger:
         self.entries.append(Entry(kind, name, precision, total, tally.faded))
 
 
-def merged(terms: Iterable[Term]) -> list[Term]:
-    """One term for each name: an agent may use one skill in several steps."""
-    by_name: dict[str, Term] = {}
-    for term in terms:
-        earlier = by_name.get(term.name)
-        by_name[term.name] = term._replace(slope=term.slope + earlier.slope) if earlier else term
-    return list(by_name.values())
-
-
 def doubt_of(terms: Iterable[Term]) -> float:
     """The variance of a prediction."""
-    return sum(term.slope**2 * term.belief.variance for term in terms)
+    return sum(_sd(group) ** 2 for group in _groups(terms))
+
+
+def _groups(terms: Iterable[Term]) -> Iterable[list[Term]]:
+    groups: dict[str | int, list[Term]] = {}
+    for position, term in enumerate(terms):
+        if term.slope:
+            groups.setdefault(term.agent_id or position, []).append(term)
+    return groups.values()
+
+
+def _sd(group: list[Term]) -> float:
+    return sum(term.slope * sqrt(term.belief.variance) for term in group)
 
 
 def _fade(tally: Tally, kept: float) -> None:

@@ -5,7 +5,7 @@ from math import log, sqrt
 
 from dsh_sidecar.sage.estimates import Expected
 from dsh_sidecar.sage.evidence import Evidence, PlanRecord, StepRecord
-from dsh_sidecar.sage.ledger import Belief, Ledger, Term, doubt_of, joint_name, merged
+from dsh_sidecar.sage.ledger import Belief, Ledger, Term, doubt_of, joint_name
 from dsh_sidecar.sage.quantities import (
     LEAST_TEAM_FACTOR,
     PAIR,
@@ -97,15 +97,14 @@ def _learn_success(ledger: Ledger, evidence: Evidence, beliefs: list[Belief], gr
     terms = [term._replace(slope=term.slope * base) for term in effects]
     terms.append(Term(WEAKEST, "", factor * (expected[lowest] - mean), weakest))
     error = evidence.outcome.success - base * factor
-    unscored: list[Term] = []
+    unscored: list[tuple[StepRecord, float]] = []
     for position, (step, weight, score) in enumerate(zip(plan.steps, weights, scores, strict=True)):
         if score is None:
             slope = factor * (weight + weakest.mean * ((position == lowest) - weight))
-            unscored.append(Term(SCORE, _cell(step), slope, beliefs[position]))
+            terms.append(Term(SCORE, _cell(step), slope, beliefs[position], step.agent_id))
+            unscored.append((step, slope))
         else:
             error -= factor * weight * (score - expected[position])
-    unscored = merged(unscored)
-    terms += unscored
 
     doubt = doubt_of(terms)
     if graded and evidence.outcome.success not in (0, 1):
@@ -115,9 +114,8 @@ def _learn_success(ledger: Ledger, evidence: Evidence, beliefs: list[Belief], gr
     else:
         noise = VERDICT_NOISE / evidence.weight
     if evidence.weight == 1:
-        steps = {_cell(step): step for step in plan.steps}
-        for term in unscored:
-            _watch_for_shift(ledger, steps[term.name], min(term.slope, 1.0) * error / sqrt(noise + doubt))
+        for step, slope in unscored:
+            _watch_for_shift(ledger, step, min(slope, 1.0) * error / sqrt(noise + doubt))
     ledger.observe(terms, error, noise)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from dsh_sidecar.sage.estimates import Expected
 from dsh_sidecar.sage.evidence import Card, PlanRecord
 from dsh_sidecar.sage.graph import critical_path, finish_times
-from dsh_sidecar.sage.ledger import Belief, Ledger, Noise, Quantity, Term, doubt_of, joint_name, merged
+from dsh_sidecar.sage.ledger import Belief, Ledger, Noise, Quantity, Term, doubt_of, joint_name
 from dsh_sidecar.sage.quantities import COST, COST_NOISE, EXPONENT, FLAT, LEADING, OVERHEAD, TIME, TIME_NOISE
 
 # One run counts as at most this many times the estimate, so that an accident does not bar an agent.
@@ -85,8 +85,8 @@ def _factor_terms(
         step = plan.steps[row]
         cell = layer, row, members.index(step.agent_id)
         belief = Belief(expected.log_factors.item(cell), expected.log_factor_sds.item(cell) ** 2)
-        terms.append(Term(quantity, joint_name(step.agent_id, step.skill), part, belief))
-    return merged(terms)
+        terms.append(Term(quantity, joint_name(step.agent_id, step.skill), part, belief, step.agent_id))
+    return terms
 
 
 def _shared_term(ledger: Ledger, quantity: Quantity, slope: float) -> Term:
@@ -102,25 +102,30 @@ def _observe(ledger: Ledger, terms: list[Term], noise: Noise, log_ratio: float) 
     doubt = doubt_of(terms)
     far = max(_FAR_SDS * sqrt(ledger.noise(noise) + doubt), log(_FAR_RATIO))
     side = (log_ratio > far) - (log_ratio < -far)
-    main = max((term for term in terms if term.name), key=lambda term: term.slope)
-    if _extend_streak(ledger, main, side) < 2:
+    parts: dict[str, float] = defaultdict(float)
+    for term in terms:
+        if term.agent_id:
+            parts[term.agent_id] += term.slope
+    quantity = terms[0].quantity
+    # The noise is not learned from a streak, which it would come to hide.
+    if _extend_streak(ledger, quantity, max(parts, key=parts.__getitem__), side) < 2:
         ledger.observe_noise(noise, log_ratio, doubt)
     variance = ledger.noise(noise)
     gain = min(max(doubt / (doubt + variance), 1e-6), 0.999)
     averaged = log1p(gain * expm1(min(log_ratio, log(_LARGEST_RATIO)))) / gain
-    unmeasured = sum(term.slope for term in terms if term.name and not _is_measured(ledger, term))
+    unmeasured = sum(part for agent_id, part in parts.items() if not _is_measured(ledger, quantity, agent_id))
     ledger.observe(terms, averaged + unmeasured * (log_ratio - averaged), variance)
 
 
-def _extend_streak(ledger: Ledger, term: Term, side: int) -> int:
-    """The length of the streak of the term's agent, whose past is forgotten when it grows too long."""
-    streaks, kind = ledger.state.agents[_agent_of(term)].streaks, term.quantity.kind
-    earlier = streaks.pop(kind, 0)
+def _extend_streak(ledger: Ledger, quantity: Quantity, agent_id: str, side: int) -> int:
+    """Returns the length of the agent's streak. Its past is forgotten when that grows too long."""
+    streaks = ledger.state.agents[agent_id].streaks
+    earlier = streaks.pop(quantity.kind, 0)
     length = abs(side) + max(earlier * side, 0)
     if length >= _STREAK:
-        _forget(ledger, term.quantity, _agent_of(term))
+        _forget(ledger, quantity, agent_id)
     elif length:
-        streaks[kind] = length * side
+        streaks[quantity.kind] = length * side
     return length
 
 
@@ -129,11 +134,6 @@ def _forget(ledger: Ledger, quantity: Quantity, agent_id: str) -> None:
         ledger.forget(quantity, joint_name(agent_id, skill))
 
 
-def _is_measured(ledger: Ledger, term: Term) -> bool:
-    """Whether the term's agent has been measured in any skill."""
-    skills = ledger.state.agents[_agent_of(term)].skills
-    return any(ledger.evidence(term.quantity, joint_name(_agent_of(term), skill))[0] for skill in skills)
-
-
-def _agent_of(term: Term) -> str:
-    return term.name.partition(" ")[0]
+def _is_measured(ledger: Ledger, quantity: Quantity, agent_id: str) -> bool:
+    skills = ledger.state.agents[agent_id].skills
+    return any(ledger.evidence(quantity, joint_name(agent_id, skill))[0] for skill in skills)
