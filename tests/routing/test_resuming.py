@@ -1,6 +1,9 @@
 """An orchestration outlives the daemon and its caller, and repeats no finished work."""
 
+import contextlib
 import os
+import random
+import threading
 import time
 
 import pytest
@@ -117,7 +120,7 @@ def test_what_nobody_comes_back_for_expires_and_is_still_learned(sidecar, client
 
 
 def test_baro_lanes_go_on_after_a_restart_with_nobody_listening(sidecar, client, repo, baro):
-    baro.script(Scenario(), when={'step is "first"': Scenario(hold=["S3"])})
+    baro.script(Scenario(), when={"Do the first.": Scenario(hold=["S3"])})
     # The test's own environment is the submitter's, and baro writes under its HOME.
     wrapper = repo.parent / "private-baro"
     wrapper.write_text(f'#!/bin/sh\nHOME={sidecar.home} exec {baro.command} "$@"\n')
@@ -138,7 +141,7 @@ def test_baro_lanes_go_on_after_a_restart_with_nobody_listening(sidecar, client,
 
 
 def test_a_lane_with_credentials_waits_until_a_caller_brings_them_again(sidecar, client, baro, for_baro):
-    baro.script(Scenario(), when={'step is "first"': Scenario(hold=["S3"])})
+    baro.script(Scenario(), when={"Do the first.": Scenario(hold=["S3"])})
     config = catalog(lane("one", env={"LANE_KEY": "sk-6677889900"}))
     route_id = route(client, task=TWO_RUNS, config=config)
     error = refusal(client, "sage.orchestrate", routeId=route_id, **for_baro)
@@ -155,3 +158,45 @@ def test_a_lane_with_credentials_waits_until_a_caller_brings_them_again(sidecar,
         client.call("sage.orchestrate", routeId=route_id, config=config, **for_baro)["status"] == "completed"
     )
     assert [record.env["LANE_KEY"] for record in baro.runs()] == ["sk-6677889900"] * 2
+
+
+def test_a_waiting_caller_is_told_when_a_replan_needs_credentials(sidecar, client, baro, for_baro):
+    baro.script(Scenario(), when={"--llm codex": Scenario(hold=["S1"], ending="verification_failed")})
+    config = catalog(
+        lane("one", args=["--llm", "codex"]), lane("two", {"code": 0.7}, env={"LANE_KEY": "sk-1"})
+    )
+    client.send("sage.orchestrate", task=task(), config=config, **for_baro)
+    watcher = sidecar.connect()
+    route_id = in_state(watcher, "running")["routeId"]
+    until(lambda: watcher.call("sage.get", routeId=route_id)["requirements"][0]["runId"])
+    sidecar.kill()
+    client = sidecar.start().connect()
+    waiting = client.send("sage.orchestrate", routeId=route_id)
+    client.call("sage.get", routeId=route_id)
+    baro.release("S1")
+    with pytest.raises(RpcError, match="LANE_KEY"):
+        client.result(waiting)
+    result = client.call("sage.orchestrate", routeId=route_id, config=config, **for_baro)
+    assert statuses(result) == {"work": ("two", "completed")}
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ORCHESTRATION_KILL_SEEDS", 1))))
+def test_kills_at_any_moment_run_nothing_twice(sidecar, orchestrate, baro, for_baro, seed):
+    steps = [step(f"r{n}", "code" if n % 4 == 2 else "docs", [f"r{n - 1}"] if n else []) for n in range(12)]
+    params = {"task": task(*steps), "config": catalog(agent("writer", {"docs": 0.9}), lane("one"))} | for_baro
+    chance, children, result = random.Random(seed), set(), None
+    for kills_left in reversed(range(7)):
+        shim = orchestrate(**params)
+        killer = threading.Timer(chance.uniform(0, 0.3) if kills_left else 600, sidecar.kill)
+        killer.start()
+        with contextlib.suppress(OSError):
+            while "method" in (message := shim.read()):
+                children.add(message["params"]["childKey"])
+                shim.complete(message)
+            result = message["result"]
+        killer.cancel()
+        killer.join()
+        if result:
+            break
+    assert (result["status"], len(children), len(baro.runs())) == ("completed", 9, 3)
+    assert counts(sidecar.start().connect()) == {("writer", "docs"): 9, ("one", "code"): 3}

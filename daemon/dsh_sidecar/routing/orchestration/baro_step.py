@@ -42,6 +42,7 @@ async def _start(context: Context, attempt: Attempt) -> Run | None:
     """None if the orchestration ends first."""
     ledger = context.ledger
     while not context.terms.can_start_baro and not ledger.ending:
+        context.needs_attention.fire()
         await context.wait_for_caller()
     if ledger.ending:
         return None

@@ -65,6 +65,7 @@ class Context:
         self.is_ending = anyio.Event()
         self.is_released = anyio.Event()
         self.caller_came = Signal()
+        self.needs_attention = Signal()
         self._on_change = on_change
         self._working = 0
         self._waiting = 0
@@ -129,6 +130,7 @@ class Context:
     def finish(self, at: int) -> None:
         self.finished_at = at
         self.is_finished.set()
+        self.needs_attention.fire()
         self._on_change()
 
     def kept(self, events: list[Event]) -> list[Journaled]:

@@ -52,11 +52,7 @@ def check_runnable(ledger: Ledger, terms: Terms, supervisor: Supervisor, *, has_
         )
     for name, agent_id in waiting.items():
         if (lane := terms.agent(agent_id)) and lane.is_baro:
-            if terms.missing:
-                raise SidecarError(
-                    "ENV_INVALID",
-                    f"The values of {', '.join(terms.missing)} are not kept. Pass `config` and `env` again.",
-                )
+            terms.check_credentials()
             start = terms.run_request(
                 lane, ledger.brief.route_id, prompts.baro_goal(ledger, name), name, None
             )

@@ -40,18 +40,23 @@ _CLOSING = (
 
 
 def child_prompt(ledger: Ledger, name: str) -> str:
-    return "\n\n".join([assignment(ledger, name), *_context(ledger, name, _CHILD_CONTEXT_BYTES), _CLOSING])
+    own = f'Your step is "{name}": {_assignment(ledger, name)}'
+    return "\n\n".join([own, *_context(ledger, name, _CHILD_CONTEXT_BYTES), _CLOSING])
 
 
 def baro_goal(ledger: Ledger, name: str) -> str:
     """Earlier results are cut to fit. The caller's own words never are."""
-    own = assignment(ledger, name)
+    own = _assignment(ledger, name)
     return plain("\n\n".join([own, *_context(ledger, name, BARO_GOAL_BYTES - len(own.encode()))]))
 
 
-def assignment(ledger: Ledger, name: str) -> str:
-    step = f'Your step is "{name}": {ledger.requirements[name].description or name}'
-    return f"{step}\n\nIt is one part of this goal: {ledger.task.goal}" if ledger.task.goal else step
+def _assignment(ledger: Ledger, name: str) -> str:
+    """It opens with the work itself, because baro names its branch after the first words."""
+    description, goal = ledger.requirements[name].description, ledger.task.goal
+    if len(ledger.requirements) == 1:
+        return "\n\n".join(filter(None, [description, goal])) or name
+    whole = f": {goal}" if goal else "."
+    return f"{description or name}\n\nThat is one step of a larger goal{whole}"
 
 
 def _context(ledger: Ledger, name: str, room: int) -> list[str]:

@@ -27,6 +27,7 @@ from dsh_sidecar.routing.orchestration.logs import Plans, PrivateLog, logs_in, s
 from dsh_sidecar.routing.orchestration.planning import check_runnable
 from dsh_sidecar.routing.orchestration.terms import POLICY_VIOLATION, renewed_terms
 from dsh_sidecar.runs.feed import KEPT_FINISHED
+from dsh_sidecar.runs.request import now_ms
 from dsh_sidecar.store import orchestrations as table
 from dsh_sidecar.store.lanes import Card
 
@@ -188,7 +189,11 @@ class Orchestrations:
             check_runnable(context.ledger, terms, self._services.supervisor, has_host=params.children)
             context.take_terms(terms, caller if params.children else None)
         try:
-            await context.is_finished.wait()
+            while not context.finished_at:
+                await context.needs_attention.wait()
+                # A replan can pick a lane whose credentials this caller did not bring.
+                if not context.ledger.ending:
+                    context.terms.check_credentials()
         finally:
             if context.host is caller:
                 context.host = None
@@ -205,10 +210,12 @@ class Orchestrations:
         slots = self._child_slots.setdefault(session, anyio.Semaphore(_CHILDREN_AT_ONCE))
         try:
             await driver.drive(context, slots)
+            await driver.conclude(context)
         except Exception:
             log.exception("sage.orchestration_failed", extra={"route": context.route_id})
             context.end("failed", "The daemon met an unexpected fault. Its log has the details.")
-        await driver.conclude(context)
+            context.persistence_fault = "Nothing was learned from it."
+            context.finish(now_ms())
         with anyio.move_on_at(context.expires_at):
             await context.is_released.wait()
         self._release(context)

@@ -30,6 +30,12 @@ class Terms:
     def can_start_baro(self) -> bool:
         return self.environ is not None and not self.missing
 
+    def check_credentials(self) -> None:
+        if names := ", ".join(self.missing):
+            raise SidecarError(
+                "ENV_INVALID", f"The values of {names} are not kept. Call again with `config` and `env`."
+            )
+
     def agent(self, agent_id: str) -> Agent | None:
         return next((agent for agent in self.config.agents if agent.agent_id == agent_id), None)
 
@@ -82,7 +88,7 @@ def recalled_terms(call: Call) -> Terms:
 
 def renewed_terms(earlier: Terms, params: Orchestrate, submitter_env: dict[str, str]) -> Terms:
     """A call with only a `routeId` keeps the earlier settings. One that gives `cwd` gives all of baro's anew."""
-    before = earlier.params
+    before, is_restated = earlier.params, params.config and params.cwd
     if params.cwd and before.cwd and os.path.realpath(params.cwd) != os.path.realpath(before.cwd):
         raise SidecarError(
             POLICY_VIOLATION, f"This orchestration works in {before.cwd}. Resume it from there."
@@ -98,6 +104,7 @@ def renewed_terms(earlier: Terms, params: Orchestrate, submitter_env: dict[str, 
             env=params.env or before.env,
         )
     config = params.config or earlier.config
-    # With a new `config`, a variable that is absent has been removed on purpose.
-    missing = [] if params.config else [name for name in earlier.missing if name not in params.env]
+    given = {*params.env, *(name for agent in config.agents for name in agent.env)}
+    # From a caller that states everything anew, a variable that is absent was removed on purpose.
+    missing = [] if is_restated else [name for name in earlier.missing if name not in given]
     return Terms(params, config, inherited(submitter_env), missing)
