@@ -4,18 +4,13 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
 
 from dsh_sidecar.demo.baro import Echo, Replay, Scenario, SimulatedBaro
 from tests.support.waiting import until
-
-
-@pytest.fixture
-def baro(tmp_path):
-    with SimulatedBaro(tmp_path / "a folder") as simulated:
-        yield simulated
 
 
 @pytest.fixture
@@ -84,6 +79,13 @@ def test_a_goal_file_has_no_cap_where_help_lists_it(baro, start, tmp_path):
     assert b"--goal-file" in start("--help").communicate()[0]
     finish(start("--goal-file", str(tmp_path / "goal.md")))
     assert baro.runs()[0].goal == "x" * 9000
+
+
+def test_it_starts_from_an_interpreter_with_an_awkward_path(tmp_path, monkeypatch):
+    python = tmp_path / 'a $HOME "b" \\c'
+    python.symlink_to(sys.executable)
+    monkeypatch.setattr(sys, "executable", str(python))
+    assert subprocess.check_output([SimulatedBaro(tmp_path).command, "--version"]).startswith(b"baro ")
 
 
 def test_the_lane_can_choose_the_ending(baro, start):

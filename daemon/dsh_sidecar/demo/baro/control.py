@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import signal
 import sys
 from collections.abc import Mapping
@@ -32,9 +33,11 @@ class SimulatedBaro:
             (folder / name).mkdir(parents=True, exist_ok=True)
         self.script(scenario or Scenario(), when=when)
         executable = self.folder / "baro"
+        # What `env -S` would otherwise interpret between the quotes.
+        python = re.sub(r'([$"\\])', r"\\\1", sys.executable)
         executable.write_text(
             _EXECUTABLE.format(
-                python=sys.executable, package_root=str(Path(__file__).parents[3]), folder=str(self.folder)
+                python=python, package_root=str(Path(__file__).parents[3]), folder=str(self.folder)
             )
         )
         executable.chmod(0o755)
