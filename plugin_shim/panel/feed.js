@@ -5,6 +5,7 @@
 const ROUTE = 'api/dsh-sidecar'
 const NAMESPACE = 'baro-dsh'
 const RETRY_MS = 3000
+const SUSPICIOUS_SILENCE_MS = 20_000
 
 /**
  * Rejects with a message that is fit to show.
@@ -29,6 +30,8 @@ export class Feed {
   /** @type {Set<() => void>} */
   #listeners = new Set()
   #attempt = new AbortController()
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #timer
 
   /** @param {Page} page */
   constructor(page) {
@@ -51,23 +54,26 @@ export class Feed {
     return () => {
       unsubscribe()
       document.removeEventListener('visibilitychange', this.#restart)
-      this.#attempt.abort()
+      this.#halt()
     }
   }
 
-  #restart = () => {
+  #halt() {
     this.#attempt.abort()
+    clearTimeout(this.#timer)
+  }
+
+  #restart = () => {
+    this.#halt()
     this.#attempt = new AbortController()
     // A browser allows six connections to one host: streams held by hidden tabs would starve dsh itself.
     if (document.hidden) return
     const { signal } = this.#attempt
     this.#read(signal).catch(() => {
       if (signal.aborted) return
-      this.#attempt.abort()
+      this.#halt()
       this.#show({ ...this.#document, daemon: { state: 'cut', problem: null } })
-      this.#attempt = new AbortController()
-      const retry = setTimeout(this.#restart, RETRY_MS)
-      this.#attempt.signal.addEventListener('abort', () => clearTimeout(retry))
+      this.#timer = setTimeout(this.#restart, RETRY_MS)
     })
   }
 
@@ -82,7 +88,12 @@ export class Feed {
     this.#show(first.document)
     if (first.source === 'stream') return this.#readStream(signal)
     for (;;) {
+      // A write that fails makes no event, and would leave a run looking live for ever.
+      if (this.#document.runs.some(({ state }) => state !== 'finished')) {
+        this.#timer = setTimeout(this.#restart, SUSPICIOUS_SILENCE_MS)
+      }
       await nextWrite()
+      clearTimeout(this.#timer)
       const { namespaces } = (await this.#page.remote.settings.describe()).value
       signal.throwIfAborted()
       const stored = namespaces.find(({ ns }) => ns === NAMESPACE)

@@ -1,4 +1,4 @@
-// Numbers and addresses as the panel shows them.
+// Numbers, paths and addresses as the panel shows them.
 
 /**
  * 4:07, or 1:04:07.
@@ -22,6 +22,11 @@ export function dollars(usd) {
  */
 export function compact(count) {
   return count.toLocaleString('en', { notation: 'compact', maximumSignificantDigits: 3 })
+}
+
+/** @param {string} path */
+export function folderName(path) {
+  return path.slice(path.lastIndexOf('/') + 1)
 }
 
 /**

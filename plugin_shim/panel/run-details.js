@@ -2,7 +2,7 @@
 
 /** @import { Outcome, Run, Story, Tone, Translate } from './types.js' */
 
-import { clock, webAddress } from './format.js'
+import { clock, folderName, webAddress } from './format.js'
 import { box, dotted, line, stepList } from './parts.js'
 import { h } from './react.js'
 
@@ -84,7 +84,7 @@ function facts(t, { runId, cwd, origin, outcome }) {
     branch: outcome?.branch && h('code', null, outcome.branch),
     commits: outcome?.branch && String(outcome.commits),
     lane: origin.lane,
-    folder: h('span', { title: cwd }, cwd.split('/').at(-1)),
+    folder: h('span', { title: cwd }, folderName(cwd)),
     runId: h('code', null, runId),
   }
   return h(

@@ -2,7 +2,7 @@
 
 /** @import { Phase, Run, Tone, Translate } from './types.js' */
 
-import { clock, compact, dollars } from './format.js'
+import { clock, compact, dollars, folderName } from './format.js'
 import { box, Card, dotted, line, StopRow } from './parts.js'
 import { QuestionForm } from './question.js'
 import { h, React } from './react.js'
@@ -31,9 +31,17 @@ export function RunCard({ t, now, run, reachable }) {
       asking && h(QuestionForm, { key: question.id, t, now, runId, question }),
     ),
     more: (open) =>
-      open ? runDetails(t, run) : live && milestoneLog(t, run, run.milestones.slice(-MILESTONES_AT_A_GLANCE)),
+      open
+        ? runDetails(t, run)
+        : run.state === 'running' && milestoneLog(t, run, run.milestones.slice(-MILESTONES_AT_A_GLANCE)),
     footer:
-      live && reachable && h(StopRow, { t, note: expectation(t, run), action: { action: 'stop', runId } }),
+      live &&
+      reachable &&
+      h(StopRow, {
+        t,
+        note: dotted(expectation(t, run), t('where', { folder: folderName(run.cwd) })),
+        action: { action: 'stop', runId },
+      }),
   })
 }
 

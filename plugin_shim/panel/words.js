@@ -25,6 +25,7 @@ const WORDS = {
   'progress.stories': ['{completed}/{total} stories', '{completed}/{total} 个子任务'],
   'progress.brief': ['{completed}/{total}', '{completed}/{total}'],
   expected: ['Usually about {minutes} min', '通常约 {minutes} 分钟'],
+  where: ['in {folder}', '位于 {folder}'],
   tokens: ['{count} tokens', '{count} token'],
   'cost.hint': [
     'A lower bound: baro does not report every model call',

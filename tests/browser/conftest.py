@@ -34,7 +34,8 @@ def open_tab(browser, web):
     tabs = []
 
     def open_tab(**options):
-        context = stack.enter_context(browser.new_context(**{"locale": "en-US", **options}))
+        options = {"locale": "en-US", "reduced_motion": "reduce", **options}
+        context = stack.enter_context(browser.new_context(**options))
         tabs.append(Tab(context, web))
         return tabs[-1]
 

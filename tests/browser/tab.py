@@ -30,6 +30,8 @@ class Tab:
         self.page = context.new_page()
         self.errors = []
         self.page.on("pageerror", lambda error: self.errors.append(error))
+        self.requested = []
+        self.page.on("request", lambda request: self.requested.append(request.url))
         self.page.goto(web.login_url)
         self.panel = self.page.locator(".baro-panel")
         self.toggle = self.panel.get_by_role("button").first

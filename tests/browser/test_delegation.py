@@ -6,6 +6,7 @@ import re
 from playwright.sync_api import expect
 
 from dsh_sidecar.demo.baro import Scenario
+from tests.support.dsh import NEWEST
 from tests.support.waiting import until
 
 CONFIG = {"localOnly": False}
@@ -44,6 +45,8 @@ def test_an_approved_run_goes_through_its_phases_to_a_pull_request(web, tab):
     expect(card.get_by_role("link")).to_have_attribute("href", Scenario.pr_url)
     expect(card.get_by_role("button", name="Stop")).to_have_count(0)
     until(lambda: any(branch in result for result in tool_results(web)))
+    streamed = any(url.endswith("dsh-sidecar.stream") for url in tab.requested)
+    assert streamed == (web.dsh.version == NEWEST), "the settings are the feed wherever dsh allows it"
 
 
 def test_a_denied_run_never_starts(web, tab):

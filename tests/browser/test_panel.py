@@ -131,6 +131,24 @@ def test_a_refused_answer_is_explained_and_kept(web, tab):
     assert web.record_of("Add a licence").stdin == []
 
 
+@on_one_version
+def test_a_settings_file_that_cannot_be_written_does_not_freeze_a_live_run(web, tab):
+    tab.page.clock.install()
+    web.baro.script(Scenario(hold=["S2"]))
+    run_id = start(web, "Survive a typo")
+    expect(tab.card("Survive a typo")).to_contain_text("1/3 stories")
+    settings = web.dsh.home / "settings.yaml"
+    intact = settings.read_text()
+    try:
+        settings.write_text("[unclosed")
+        web.baro.release("S2", web.record_of("Survive a typo"))
+        web.runs.wait(run_id)
+        tab.page.clock.fast_forward(30_000)
+        expect(tab.card("Survive a typo")).to_contain_text("Succeeded")
+    finally:
+        settings.write_text(intact)
+
+
 def test_a_hidden_tab_stops_following_and_catches_up_when_shown(web, open_tab):
     hidden, shown = open_tab(), open_tab()
     hidden.page.evaluate(SET_HIDDEN, True)
