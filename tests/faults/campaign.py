@@ -92,6 +92,21 @@ class Client(threading.Thread):
         self.told[run_id] = self.call("run.cancel" if kind == "cancelled" else "run.wait", runId=run_id)
 
 
+def pause_before_kill(sidecar, chance, *, is_early):
+    """Most kills follow a database write closely, since that is where a step is half done."""
+    if is_early or chance.random() < 0.3:
+        time.sleep(chance.uniform(0, 0.02 if is_early else 0.6))
+        return
+    log = sidecar.state / "sidecar.db-wal"
+    writes, last, deadline = chance.randint(2, 8), None, time.monotonic() + 2
+    while writes and time.monotonic() < deadline:
+        with contextlib.suppress(FileNotFoundError):
+            written = log.stat().st_mtime_ns
+            writes, last = writes - (written != last), written
+        time.sleep(0.0005)
+    time.sleep(chance.uniform(0, 0.004))
+
+
 def play_round(seed, kills):
     """Begins with no database, so that the first kills land in its creation and migration."""
     chance = random.Random(seed)
@@ -110,7 +125,7 @@ def play_round(seed, kills):
                 while not sidecar.socket.exists():  # It listens just before it opens the database.
                     assert daemon.poll() is None, sidecar.log()
                     time.sleep(0.001)
-                time.sleep(chance.uniform(0, 0.02 if kill < 3 else chance.choice([0.03, 0.2, 0.6])))
+                pause_before_kill(sidecar, chance, is_early=kill < 3)
                 assert daemon.poll() is None, sidecar.log()
                 daemon.kill()
                 daemon.wait()

@@ -65,7 +65,7 @@ def test_an_outcome_that_cannot_be_stored_is_still_told_and_is_stored_later(smal
     told = runs.wait(run_id)
     assert told["outcome"]["classification"] == "interrupted"
     filler.unlink()
-    until((runs.sidecar.state / "runs" / run_id / "result.json").exists)
+    until(lambda: runs.call("run.list", state="finished")["runs"])
     runs.sidecar.kill()
     runs.sidecar.start()
     assert runs.get(run_id) == told

@@ -8,18 +8,18 @@ from dsh_sidecar.protocol.base import Message, Params
 from dsh_sidecar.protocol.journal import Event
 from dsh_sidecar.protocol.routing import DEFAULT_LEARNER
 from dsh_sidecar.protocol.rpc import Empty, Method
-from dsh_sidecar.protocol.runs import Dollars, Timeout, Wait
+from dsh_sidecar.protocol.runs import BaroSettings
 from dsh_sidecar.protocol.sage import Bid, Decision, ExecutionState, Mode, Name, SageConfig, Task, TaskOutcome
 
 Status = Literal["planned", "self", "completed", "failed", "aborted", "replanned"]
 Ending = Literal["completed", "failed", "aborted", "blocked"]
 
 
-class Orchestrate(Params):
+class Orchestrate(BaroSettings):
     """Give `task` to route and run it, or `routeId` to run or resume a plan.
 
     A repeated `requestId` joins the same orchestration. `children` says that the caller answers
-    `child.run` and `child.stop`. The keys from `cwd` on are those of `run.start`, for the baro lanes.
+    `child.run` and `child.stop`. `cwd` and baro's settings are as in `run.start`, for the lanes.
     """
 
     task: Task | None = None
@@ -33,14 +33,6 @@ class Orchestrate(Params):
     children: bool = False
     with_events: bool = False
     cwd: str | None = None
-    command: str | None = None
-    args: list[str] | None = None
-    env: dict[str, str] = field(default_factory=dict)
-    local_only: bool = True
-    dispose_grace_ms: Wait = 5000
-    question_timeout_ms: Wait | None = None
-    timeout_ms: Timeout | None = None
-    max_cost_usd: Dollars | None = None
 
     def __repr__(self) -> str:
         # `env` holds credentials, and people paste logs into bug reports.

@@ -133,13 +133,9 @@ class Run(Message):
     outcome: Outcome | None
 
 
-class StartRun(Params):
-    """`command`, `args` and the limits fall back on config.toml."""
+class BaroSettings(Params, kw_only=True):
+    """How baro is run. What is left out falls back on config.toml."""
 
-    goal: str
-    cwd: str
-    label: str | None = None
-    request_id: Name | None = None
     command: str | None = None
     args: list[str] | None = None
     env: dict[str, str] = field(default_factory=dict)
@@ -148,6 +144,15 @@ class StartRun(Params):
     question_timeout_ms: Wait | None = None
     timeout_ms: Timeout | None = None
     max_cost_usd: Dollars | None = None
+
+
+class StartRun(BaroSettings):
+    """A repeated `requestId` returns the same run."""
+
+    goal: str
+    cwd: str
+    label: str | None = None
+    request_id: Name | None = None
     origin: Origin = field(default_factory=Origin)
 
     def __repr__(self) -> str:

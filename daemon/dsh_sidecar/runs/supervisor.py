@@ -235,11 +235,11 @@ class Supervisor:
     async def _record(self, entry: _Entry, run: Run) -> None:
         live = entry.live
         try:
+            live.folder.keep(RESULT, run)
             async with self._database.transaction() as tx:
                 await table.mark_finished(tx, run, live.folder.tidy())
                 for record in self.on_finish:
                     await record(tx, run)
-            live.folder.keep(RESULT, run)
         finally:
             # The caller gets the outcome even while the disk refuses it.
             if not entry.has_ended.is_set():

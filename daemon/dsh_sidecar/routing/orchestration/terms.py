@@ -7,7 +7,7 @@ import msgspec
 
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.orchestration import Orchestrate
-from dsh_sidecar.protocol.runs import Origin, StartRun
+from dsh_sidecar.protocol.runs import BaroSettings, Origin, StartRun
 from dsh_sidecar.protocol.sage import Agent, SageConfig, Task
 from dsh_sidecar.routing.lanes import in_lane
 from dsh_sidecar.routing.orchestration.records import Attempt, Call, without_credentials
@@ -61,15 +61,8 @@ class Terms:
             params.cwd,
             label=label,
             request_id=key,
-            command=params.command,
-            args=params.args,
-            env=params.env,
-            local_only=params.local_only,
-            dispose_grace_ms=params.dispose_grace_ms,
-            question_timeout_ms=params.question_timeout_ms,
-            timeout_ms=params.timeout_ms,
-            max_cost_usd=params.max_cost_usd,
             origin=Origin(session_id=params.session_id, route_id=route_id),
+            **{name: getattr(params, name) for name in BaroSettings.__struct_fields__},
         )
         return in_lane(start, lane)
 
