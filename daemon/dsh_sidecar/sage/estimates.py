@@ -56,8 +56,9 @@ class Estimates:
         self._cards = np.array([astuple(card) if card else (np.nan, np.nan) for card in cards]).T
         cells = self._gather(ledger)
 
-        claims, shifted = cells[:2]
-        own_sd = np.where(shifted, SHIFTED_SCORE_SD, state.own_spread or OWN_SCORE_SD)
+        # An agent that has changed, or whose results were imported without a card, may be far from any claim.
+        claims, unanchored = cells[:2]
+        own_sd = np.where(unanchored, SHIFTED_SCORE_SD, state.own_spread or OWN_SCORE_SD)
         spreads = Spreads(_SCORE_BIAS_SD, _SCORE_SKILL_SD, state.agent_spread or SCORE.sd, own_sd)
         scores = pool(cells[2], cells[3], spreads, claims)
         self.agent_spread = _spread(SCORE.sd, scores.agent_effects)
@@ -109,7 +110,7 @@ class Estimates:
                 name = joint_name(agent_id, skill)
                 cells[self._rows[skill], column] = (
                     seen.declared or 0.0,
-                    seen.shifted,
+                    seen.shifted or seen.declared is None,
                     *ledger.evidence(SCORE, name),
                     *ledger.evidence(COST, name),
                     *ledger.evidence(TIME, name),

@@ -7,6 +7,9 @@ from msgspec import Meta, field
 from dsh_sidecar.protocol.base import Message
 from dsh_sidecar.protocol.sage import Agent, Amount, Fraction, Mode, Name, TaskOutcome
 
+# An `Amount` that has been multiplied by a load or a number of links.
+Scaled = Annotated[float, Meta(ge=0, le=1e18)]
+
 # An agent's score of its own work counts for this much of a verified result.
 SELF_REPORT_WEIGHT = 0.3
 # The level taken for a skill on which an agent has worked without declaring it.
@@ -39,7 +42,7 @@ class Quote(Message):
     """A member's card as its bid and its load changed it for one task, before anything learned is applied."""
 
     cost: Amount
-    latency_ms: Annotated[float, Meta(ge=0, le=1e18)]
+    latency_ms: Scaled
     card: Card
 
 
@@ -49,8 +52,8 @@ class PlanRecord(Message):
     mode: Mode
     steps: list[StepRecord]
     quotes: dict[str, Quote]
-    coordination_loss: float = 0.0
-    switch_loss: float = 0.0
+    coordination_loss: Scaled = 0.0
+    switch_loss: Scaled = 0.0
 
     @property
     def workers(self) -> list[str]:
@@ -61,25 +64,15 @@ class PlanRecord(Message):
 class Evidence(Message):
     """An outcome of a plan.
 
-    With a `weight` below 1, each score counts for that much of one pass or fail, except for the
-    requirements in `verified`. Measured cost and time always count in full. `skipped` names
-    requirements that say nothing about skill: cancelled, blocked, or stopped by the provider.
+    With a `weight` below 1, each score counts for that much of one pass or fail. Measured cost and
+    time always count in full, so a weight of 0 is for work that says nothing about skill.
     """
 
     plan: PlanRecord
     outcome: TaskOutcome
     weight: Fraction = 1.0
-    skipped: list[str] = field(default_factory=list)
-    verified: list[str] = field(default_factory=list)
-
-    @property
-    def judged_steps(self) -> list[StepRecord]:
-        """The steps that the outcome speaks of. The success of an unfinished plan speaks of none."""
-        return [step for step in self.plan.steps if not self.skipped or self.score_of(step) is not None]
 
     def score_of(self, step: StepRecord) -> float | None:
-        if step.requirement in self.skipped:
-            return None
         outcome = self.outcome
         return outcome.requirement_scores.get(step.requirement, outcome.agent_scores.get(step.agent_id))
 
@@ -106,9 +99,9 @@ def assumed_skill(agent: Agent, skill: str) -> float:
     return agent.skills.get(skill, UNSTATED_SKILL)
 
 
-def solo_plan(agent: Agent, skill: str, share: float = 1.0) -> PlanRecord:
-    """The record of one step that `agent` did without being routed. `share` is its part of a whole task."""
-    step = StepRecord(skill, skill, agent.agent_id, assumed_skill(agent, skill), share)
+def solo_plan(agent: Agent, skill: str) -> PlanRecord:
+    """The record of a whole task that `agent` did alone without being routed."""
+    step = StepRecord(skill, skill, agent.agent_id, assumed_skill(agent, skill), share=1.0)
     return PlanRecord(
         "handoff", [step], {agent.agent_id: Quote(agent.cost, agent.latency_ms, Card.of(agent))}
     )

@@ -34,8 +34,7 @@ class Learner:
         check_evidence(evidence)
         state, ledger, before = self._state, Ledger(self._state), self.estimates
         if replaces:
-            ledger.take_back(replaces.entries)
-            self._count(replaces.evidence, -1)
+            self._take_back(ledger, replaces)
             before = Estimates(state)
         else:
             state.clock += 1
@@ -46,11 +45,12 @@ class Learner:
         expected = before.expect([step.skill for step in plan.steps], list(plan.quotes), declared, cards)
         for agent_id, quote in plan.quotes.items():
             note_card(ledger, agent_id, quote.card)
-        learn_quality(ledger, evidence, expected)
+        if evidence.weight:
+            learn_quality(ledger, evidence, expected)
         # A zero means that nothing was measured more often than that the work was free.
-        if outcome.actual_cost and not evidence.skipped:
+        if outcome.actual_cost:
             learn_cost(ledger, plan, expected, outcome.actual_cost)
-        if outcome.actual_latency_ms and not evidence.skipped:
+        if outcome.actual_latency_ms:
             learn_latency(ledger, plan, expected, outcome.actual_latency_ms)
         state.agent_spread, state.own_spread = before.agent_spread, before.own_spread
         self.estimates = Estimates(state)
@@ -92,29 +92,27 @@ class Learner:
             for agent in agents
         ]
 
-    def expected_latency_ms(self, agent_id: str) -> float | None:
-        """For a whole task done alone. None until one of its tasks has been timed."""
-        memory = self._state.agents.get(agent_id)
-        if memory is None or not memory.timed_outcomes:
-            return None
-        return describe(self.estimates, agent_id, memory).latency_ms
-
     def _count(self, evidence: Evidence, change: int) -> None:
         """Keeps the numbers of outcomes, and the skills as they were last declared."""
-        steps = evidence.judged_steps
-        timed = bool(evidence.outcome.actual_latency_ms) and not evidence.skipped
-        for agent_id in {step.agent_id for step in steps}:
+        judged = change * bool(evidence.weight)
+        timed = change * bool(evidence.outcome.actual_latency_ms)
+        for agent_id in evidence.plan.workers:
             agent = self._state.agent(agent_id)
-            agent.outcomes = max(agent.outcomes + change, 0.0)
-            if change < 0:
-                agent.streaks.clear()
-            agent.timed_outcomes = max(agent.timed_outcomes + change * timed, 0.0)
-        for step in steps:
+            agent.outcomes = max(agent.outcomes + judged, 0.0)
+            agent.timed_outcomes = max(agent.timed_outcomes + timed, 0.0)
+        for step in evidence.plan.steps:
             skill = self._state.skill(step.agent_id, step.skill)
-            skill.outcomes = max(skill.outcomes + change, 0.0)
+            skill.outcomes = max(skill.outcomes + judged, 0.0)
             skill.declared = step.declared
-            if change < 0:
-                skill.rise = skill.fall = 0.0
+
+    def _take_back(self, ledger: Ledger, lesson: Lesson) -> None:
+        ledger.take_back(lesson.entries)
+        self._count(lesson.evidence, -1)
+        # The withdrawn report must not count towards a sign that the agent has changed.
+        for step in lesson.evidence.plan.steps:
+            self._state.agent(step.agent_id).streaks.clear()
+            skill = self._state.skill(step.agent_id, step.skill)
+            skill.rise = skill.fall = 0.0
 
 
 def _copy(state: LearnerState) -> LearnerState:

@@ -56,6 +56,7 @@ _GUESS_WEIGHT = 2.0
 _NOISE_MEMORY = 40.0
 # An error counts for at most this many variances, so that one accident cannot deafen the learner.
 _LARGEST_SURPRISE = 9.0
+_LARGEST_NOISE = 4.0
 # What is left of a forgotten entry for `take_back` to remove.
 _FORGOTTEN = 1e-30
 
@@ -122,7 +123,7 @@ class Ledger:
         tally = self.state.tallies.get(noise.kind, {}).get("") or Tally()
         guess_weight = _GUESS_WEIGHT * exp(-tally.faded)
         average = (guess_weight * noise.first_guess + tally.total) / (guess_weight + tally.precision or 1)
-        return max(average, noise.least)
+        return min(max(average, noise.least), _LARGEST_NOISE)
 
     def observe_noise(self, noise: Noise, error: float, doubt: float) -> None:
         """`doubt` is the part of the error's variance that the prediction itself explains."""

@@ -35,8 +35,10 @@ class Problem:
         allowed: list[int],
         request: RouteInput,
         learned: Estimates,
+        *,
+        limits_are_hard: bool = True,
     ) -> None:
-        self.config, self.learned = config, learned
+        self.config, self.learned, self.limits_are_hard = config, learned, limits_are_hard
         self.task = task = request.task
         self.state = request.state or ExecutionState()
         self.budget = max(task.budget or config.default_budget, _TINY)
@@ -48,7 +50,9 @@ class Problem:
 
         self.steps = run_order(task.requirements, set(self.state.completed_requirements))
         position = {step.name: row for row, step in enumerate(self.steps)}
-        self.after = [[position[name] for name in step.depends_on if name in position] for step in self.steps]
+        self.after = [
+            sorted({position[name] for name in step.depends_on if name in position}) for step in self.steps
+        ]
         whole = sum(step.weight for step in task.requirements)
         self.shares = [min(max(step.weight / whole, _TINY), 1.0) for step in self.steps]
         self.length_effect = learned.per_log_steps * log(len(self.steps))
@@ -87,6 +91,10 @@ class Problem:
         self.alone = table.sum(1)
         self.limits = np.array([[self.budget], [self.deadline]])
 
+    def overrun(self, used: Floats, margins: Floats) -> Floats:
+        """Zero for each plan that may be chosen."""
+        return excess(with_margin(used, margins)) if self.limits_are_hard else np.zeros(used.shape[1])
+
     def _bids(self, request: RouteInput) -> list[tuple[int, Bid]]:
         """The last bid for this task of each agent that may take part."""
         if not request.bids:
@@ -101,7 +109,7 @@ def with_margin(estimates: Floats, margins: Floats) -> Floats:
     return raised
 
 
-def overrun(used: Floats) -> Floats:
+def excess(used: Floats) -> Floats:
     """How far the limits are passed in all. `used` is the share of the budget, then of the deadline."""
-    excess: Floats = np.maximum(used - 1, 0.0).sum(0)
-    return excess
+    total: Floats = np.maximum(used - 1, 0.0).sum(0)
+    return total

@@ -37,8 +37,7 @@ def learn_quality(ledger: Ledger, evidence: Evidence, expected: Expected) -> Non
     beliefs = [Belief(expected.score.item(cell), expected.score_sd.item(cell) ** 2) for cell in cells]
     graded = _is_graded(evidence)
     _learn_scores(ledger, evidence, beliefs, graded)
-    if not evidence.skipped and evidence.weight:
-        _learn_success(ledger, evidence, beliefs, graded)
+    _learn_success(ledger, evidence, beliefs, graded)
     for pair in evidence.outcome.pair_scores:
         learn_pair(ledger, pair.agents, pair.score, evidence.weight / _PAIR_SCORE_NOISE)
 
@@ -63,12 +62,11 @@ def _learn_scores(ledger: Ledger, evidence: Evidence, beliefs: list[Belief], gra
     ]
     noise = ledger.noise(SCORE_NOISE) if graded else VERDICT_NOISE
     shared = _SHARED_NOISE * noise * graded
-    own = noise - shared
+    own, weight = noise - shared, evidence.weight
     clarity = [1 / (own + belief.variance) for _, belief, _ in scored]
     pulls = [clear * (score - belief.mean) for clear, (_, belief, score) in zip(clarity, scored, strict=True)]
     all_clarity, all_pull = sum(clarity), sum(pulls)
     for (step, belief, score), clear, pull in zip(scored, clarity, pulls, strict=True):
-        weight = 1.0 if step.requirement in evidence.verified else evidence.weight
         # The other steps tell how easy this task was.
         ease_variance = shared / (1 + shared * (all_clarity - clear))
         adjusted = score - ease_variance * (all_pull - pull)

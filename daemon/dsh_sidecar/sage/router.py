@@ -45,10 +45,13 @@ class Router:
             nearest = decide(problem, ranked, plan, excluded)
             raise _no_plan(excluded + beyond_limits(problem, frozenset(), alone=True), nearest)
         excluded += beyond_limits(problem, best.team, alone=False)
-        return Route(decide(problem, ranked, plan, excluded), plan)
+        decision = decide(problem, ranked, plan, excluded)
+        if strays := [repr(bid.agent_id) for bid in request.bids if bid.agent_id not in catalog.columns]:
+            decision.explanation += f"; ignored the bids of unknown agents: {abridged(strays)}"
+        return Route(decision, plan)
 
     def choose(self, agent_ids: Collection[str], skill: str, learner: Learner) -> Route:
-        """Hands a whole task to the best of these agents. The default limits only set the scale of cost and time."""
+        """Hands a whole task to the best of these agents. The default limits only scale cost and time."""
         agents = [
             replace(agent, skills={skill: assumed_skill(agent, skill)})
             for agent in self._config.agents
@@ -59,9 +62,9 @@ class Router:
         allowed, excluded = catalog.screen([], [])
         if not allowed:
             raise _no_plan(excluded, None)
-        problem = Problem(config, catalog, allowed, RouteInput(Task([Requirement(skill)])), learner.estimates)
-        ranked = [candidate._replace(overrun=0.0) for candidate in search(problem)]
-        ranked.sort(key=lambda candidate: candidate.rank)
+        request = RouteInput(Task([Requirement(skill)]))
+        problem = Problem(config, catalog, allowed, request, learner.estimates, limits_are_hard=False)
+        ranked = search(problem)
         plan = record(problem, ranked[0])
         return Route(decide(problem, ranked, plan, excluded), plan)
 

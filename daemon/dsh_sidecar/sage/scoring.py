@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dsh_sidecar.sage.effects import Floats, Indices
-from dsh_sidecar.sage.problem import COST_MARGIN, DURATION, PRICE, SCORE, Problem, overrun, with_margin
+from dsh_sidecar.sage.problem import COST_MARGIN, DURATION, PRICE, SCORE, Problem, excess
 from dsh_sidecar.sage.quantities import LEAST_TEAM_FACTOR
 
 
@@ -105,8 +105,8 @@ class Scorer:
         cost = self._cost(plans, chosen[PRICE])
         latency = self._length(plans, chosen[DURATION]) * (1 + learned.overhead * coordination_loss)
         used = np.array([cost, latency]) / problem.limits
-        excess = overrun(with_margin(used, margins))
-        risk = np.minimum(shortfall + overrun(used * (1 + margins)), 1.0)
+        overrun = problem.overrun(used, margins)
+        risk = np.minimum(shortfall + excess(used * (1 + margins)), 1.0)
 
         worth, concerns = zip(
             (task.value, quality),
@@ -123,7 +123,7 @@ class Scorer:
         utility = (np.array(worth)[:, None] * np.array(concerns)).sum(0)
         losses = switch_loss, coordination_loss
         return np.array(
-            [excess, utility, quality, cost, latency, synergy, *losses, mean, risk, uncertainty, bonus]
+            [overrun, utility, quality, cost, latency, synergy, *losses, mean, risk, uncertainty, bonus]
         )
 
     def _cost(self, plans: Plans, prices: Floats) -> Floats:

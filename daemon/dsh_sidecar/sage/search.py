@@ -20,8 +20,6 @@ from dsh_sidecar.sage.problem import (
     SCORE,
     UNCERTAINTY,
     Problem,
-    overrun,
-    with_margin,
 )
 from dsh_sidecar.sage.scoring import Candidate, Plans, Scorer
 
@@ -47,10 +45,9 @@ def search(problem: Problem) -> list[Candidate]:
     teams = _teams(problem, merit, peers) if peers else []
     scorer = Scorer(problem, sorted({0, *loners}.union(*teams)))
     seat = {column: position for position, column in enumerate(scorer.columns)}
-    owners = np.tile([seat[column] for column in loners], (steps, 1))
+    owners = np.array([[seat[column] for column in loners]] * steps)
     if teams:
-        members = [[seat[column] for column in team] for team in teams]
-        owners = np.hstack([owners, _deal(problem, scorer, merit.take(scorer.columns, 1), members)])
+        owners = np.hstack([owners, _deal(problem, scorer, merit.take(scorer.columns, 1), teams)])
     found = scorer.best(_legal(owners, len(seat), peers, problem.has_incumbent), _TEAMS_KEPT)
 
     size = steps + sum(map(len, problem.after))
@@ -105,7 +102,7 @@ def _loners(problem: Problem, merit: Floats) -> list[int]:
     """The incumbent, and the best agents to do everything alone. If any fits the limits, one of these does."""
     used = problem.alone[PRICE:] / problem.limits
     worth = merit.sum(0) - problem.config.weights.cost * problem.learned.flat * used[0]
-    ranked = np.lexsort((-worth, overrun(with_margin(used, problem.alone[COST_MARGIN:SCORE]))))
+    ranked = np.lexsort((-worth, problem.overrun(used, problem.alone[COST_MARGIN:SCORE])))
     return sorted({0, *ranked[:_TEAMS_KEPT].tolist()})
 
 
@@ -115,35 +112,36 @@ def _teams(problem: Problem, merit: Floats, peers: int) -> list[frozenset[int]]:
     prices = problem.alone[PRICE] / problem.budget
     fees = problem.learned.flat * prices
     forbidding = 10 * problem.task.value
-    merit = (merit - forbidding * (problem.table[DURATION] > problem.deadline)).T
+    merit = merit - forbidding * (problem.table[DURATION] > problem.deadline)
     too_dear = fees + (prices - fees) / (peers + 1) > 1 / peers
     fastest = np.lexsort((problem.alone[DURATION, 1:], too_dear[1:])) + 1
 
     teams: list[frozenset[int]] = []
-    beam, covered, paid = [frozenset([0])], merit[:1], fees[:1]
+    beam, covered, paid = [frozenset([0])], merit[:, :1], fees[:1]
     for size in range(1, peers + 1):
-        joined = np.maximum(covered[:, None], merit)
+        # Each team of the beam with each agent added, as [step, team, agent] and [team, agent].
+        joined = np.maximum(covered[:, :, None], merit[:, None])
         owed = paid[:, None] + fees
-        worth = joined.sum(2) - problem.config.weights.cost * owed - forbidding * (owed > 1)
+        loss = problem.config.weights.cost * owed + forbidding * (owed > 1) - joined.sum(0)
         grown: dict[frozenset[int], int] = {}
-        for place in np.argsort(-worth, axis=None, kind="stable")[: width * 2 * (size + 1)].tolist():
+        for place in loss.argsort(axis=None, kind="stable").tolist():
             parent, recruit = divmod(place, len(fees))
-            if recruit not in beam[parent] and len(grown) < width:
+            if recruit not in beam[parent]:
                 grown.setdefault(beam[parent] | {recruit}, place)
-        places = list(grown.values())
-        beam, covered, paid = list(grown), joined.reshape(worth.size, -1)[places], owed.ravel()[places]
+                if len(grown) == width:
+                    break
+        places = np.array(list(grown.values()))
+        beam, covered, paid = list(grown), joined.reshape(len(merit), -1).take(places, 1), owed.take(places)
         teams += [*beam, frozenset([0, *fastest[:size].tolist()])]
     return teams
 
 
-def _deal(problem: Problem, scorer: Scorer, merit: Floats, teams: list[list[int]]) -> Indices:
+def _deal(problem: Problem, scorer: Scorer, merit: Floats, teams: list[frozenset[int]]) -> Indices:
     """Three plans a team: each step to its best member, with some regard for waiting, and in all haste."""
     patience = problem.config.weights.latency / problem.deadline
-    haste = np.repeat([0.0, patience, 1e3 * problem.task.value / problem.deadline], len(teams))[:, None]
-    barred = np.full((len(teams), len(scorer.columns)), np.inf)
-    for row, team in enumerate(teams):
-        barred[row, team] = 0.0
-    barred = np.tile(barred, (3, 1))
+    haste = np.array([0.0, patience, 1e3 * problem.task.value / problem.deadline]).repeat(len(teams))[:, None]
+    barred = np.array([[0.0 if column in team else np.inf for column in scorer.columns] for team in teams])
+    barred = np.concatenate([barred] * 3)
     rows, free = np.arange(len(barred)), np.zeros(barred.shape)
     owners = np.empty((len(merit), len(rows)), np.intp)
     finishes = np.empty(owners.shape)

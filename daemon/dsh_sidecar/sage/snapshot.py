@@ -5,8 +5,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from dsh_sidecar.protocol.base import Message
-from dsh_sidecar.protocol.sage import Positive
 
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
 PairKey = Annotated[str, Meta(pattern=r"^[^\x00]+\x00[^\x00]+$")]
 
 

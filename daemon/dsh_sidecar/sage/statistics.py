@@ -23,7 +23,8 @@ def describe(
     quoted = np.array([astuple(card) if card else (0.0, 0.0)]).T
     # The last row is of no skill in particular. It stands for an agent that has done nothing yet.
     expected = estimates.expect([*skills, ""], [agent_id], np.array([[*claims, 0.0]]).T, quoted)
-    mix = [*outcomes, 0.0 if any(outcomes) else 1.0]
+    used = outcomes if any(outcomes) else [float(skill in memory.skills) for skill in skills]
+    mix = [*used, float(not any(used))]
     cost, latency = np.average(np.exp(expected.log_factors[:, :, 0]) * quoted, 1, mix).tolist()
     return AgentStats(
         agent_id,

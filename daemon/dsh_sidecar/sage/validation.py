@@ -13,13 +13,13 @@ import msgspec
 
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.sage import MAX_SKILLS, Agent, ExecutionState, RouteInput, SageConfig, Task
-from dsh_sidecar.sage.evidence import Evidence
+from dsh_sidecar.sage.evidence import Evidence, PlanRecord
 from dsh_sidecar.sage.graph import run_order
 
 _MOST_NAMES_SHOWN = 30
 _INVALID_INPUT = "SAGE_ROUTE_INVALID_INPUT"
 _INVALID_OUTCOME = "SAGE_ROUTE_OUTCOME_INVALID"
-_LIMITS = "maxCollaborators|beamWidth|defaultBudget|defaultDeadlineMs|maxDelegationDepth"
+_LIMITS = "maxCollaborators|beamWidth|defaultBudget|defaultDeadlineMs|maxDelegationDepth|maxReplans"
 _CODE_BY_FIELD = (
     (rf"config\.({_LIMITS})$", "SAGE_CONFIG_INVALID_LIMIT"),
     (r"config\.agents\[\d+\]\.(permissions|toolFilter)", "SAGE_CONFIG_INVALID_PERMISSION"),
@@ -70,6 +70,7 @@ def check_input(request: RouteInput, agent_ids: Collection[str], skills: Collect
 
 
 def check_evidence(evidence: Evidence) -> None:
+    _check_plan(evidence.plan)
     outcome, members = evidence.outcome, evidence.plan.quotes
     names = [step.requirement for step in evidence.plan.steps]
     _check_known(outcome.agent_scores, members, _INVALID_OUTCOME, "outcome.agentScores", "member")
@@ -81,6 +82,18 @@ def check_evidence(evidence: Evidence) -> None:
         _check_known(pair.agents, members, _INVALID_OUTCOME, field, "member")
         if _repeated(pair.agents):
             raise _refusal(_INVALID_OUTCOME, field, "name two different members")
+
+
+def _check_plan(plan: PlanRecord) -> None:
+    """A plan may come from an imported journal, which anyone can edit."""
+    _check_known(plan.workers, plan.quotes, _INVALID_OUTCOME, "plan.steps", "member")
+    in_order = all(
+        0 <= earlier < position for position, step in enumerate(plan.steps) for earlier in step.after
+    )
+    if not (plan.steps and in_order):
+        raise _refusal(
+            _INVALID_OUTCOME, "plan.steps", "expected one or more steps, each after those it depends on"
+        )
 
 
 def _check_agent(agent: Agent, path: str) -> None:
