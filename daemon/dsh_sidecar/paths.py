@@ -42,3 +42,8 @@ def socket_file() -> str:
 def state_socket_file() -> str:
     """Where it listens when there is no runtime folder."""
     return f"{state_dir()}/daemon.sock"
+
+
+def open_privately(path: str, flags: int) -> int:
+    """An `opener` for `open`: a file that it creates is the user's alone."""
+    return os.open(path, flags, 0o600)

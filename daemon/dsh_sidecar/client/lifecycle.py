@@ -19,7 +19,7 @@ DAEMON_COMMAND = [sys.executable, "-P", "-X", "utf8", "-m", "dsh_sidecar.server"
 # The daemon outlives the shell that started it, and should not keep that shell's credentials. It needs
 # its folders, and the desktop's addresses for a `notify` command.
 _DAEMON_VARIABLES = re.compile(
-    r"PATH|HOME|USER|TMPDIR|TZ|LANG|LC_\w+|XDG_\w+|PYTHON\w+|(WAYLAND_)?DISPLAY|DBUS_SESSION_BUS_ADDRESS"
+    r"PATH|HOME|USER|TMPDIR|TZ|LANG|LC_\w+|XDG_\w+|PYTHON(PATH|HOME)|(WAYLAND_)?DISPLAY|DBUS_SESSION_BUS_ADDRESS"
 )
 _PATIENCE = 30
 _PAUSE = 0.05

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import shutil
 from typing import TypeVar
 
 import msgspec
@@ -11,6 +10,7 @@ from msgspec import field
 
 from dsh_sidecar.baro.outcome import StopCause
 from dsh_sidecar.keeper import contract
+from dsh_sidecar.paths import open_privately
 from dsh_sidecar.protocol.base import Message
 from dsh_sidecar.runs.git import Branches
 
@@ -59,7 +59,7 @@ class RunFolder:
     def write(self, name: str, data: bytes) -> None:
         """Replaces the file atomically."""
         draft = self.file(f"{name}.new")
-        with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        with open(draft, "wb", opener=open_privately) as file:
             file.write(data)
         os.replace(draft, self.file(name))
 
@@ -103,4 +103,7 @@ class RunFolder:
         return 0
 
     def remove(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            for name in os.listdir(self.path):
+                os.unlink(self.file(name))
+            os.rmdir(self.path)

@@ -1,7 +1,6 @@
 """Checks what a client asks for, and settles it into a request that holds no credential."""
 
 import os
-import shutil
 import time
 from collections.abc import Mapping
 
@@ -126,9 +125,10 @@ def _program(name: str, search_path: str) -> str:
             "COMMAND_NOT_FOUND", f"`command` {shown!r} is relative. Give a name on PATH or a full path."
         )
     # A relative entry would be looked up in the daemon's directory, not the submitter's.
-    directories = os.pathsep.join(filter(os.path.isabs, search_path.split(os.pathsep)))
-    if "\0" not in name and (found := shutil.which(name, path=directories)):
-        return found
+    for directory in filter(os.path.isabs, search_path.split(os.pathsep) if "/" not in name else ["/"]):
+        # Not shutil.which, whose module loads three compression libraries into the idle daemon.
+        if os.path.isfile(path := os.path.join(directory, name)) and os.access(path, os.X_OK):
+            return path
     cause = "is not an executable file" if os.path.exists(name) else "was not found"
     place = "" if "/" in name else " on PATH"
     raise SidecarError(

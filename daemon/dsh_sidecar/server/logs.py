@@ -1,8 +1,7 @@
 """One line an event, as `key=value` pairs, with a priority that the journal understands."""
 
-import io
+import contextlib
 import logging
-import logging.handlers
 import os
 import sys
 
@@ -38,19 +37,19 @@ def _quoted(value: object) -> str:
     return text if is_bare else msgspec.json.encode(text).decode()
 
 
+class _LogFile(logging.Handler):
+    """A private file that is rotated once. `logging.handlers` would add half a megabyte to the idle daemon."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        path = paths.log_file()
+        # A full disk must not turn a log line into a crash.
+        with contextlib.suppress(OSError), open(path, "ab", opener=paths.open_privately) as file:
+            file.write(f"{self.format(record)}\n".encode())
+            if file.tell() > _FILE_BYTES:
+                os.replace(path, f"{path}.1")
+
+
 def start_logging(*, to_file: bool) -> None:
-    handler: logging.Handler = logging.StreamHandler(sys.stderr)
-    if to_file:
-        handler = _PrivateLogFile(
-            paths.log_file(), maxBytes=_FILE_BYTES, backupCount=1, encoding="utf-8", delay=True
-        )
+    handler = _LogFile() if to_file else logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(for_journal=not to_file and "JOURNAL_STREAM" in os.environ))
     logging.basicConfig(level=logging.INFO, handlers=[handler])
-    # A full disk must not turn each log line into a crash or a traceback.
-    logging.raiseExceptions = False
-
-
-class _PrivateLogFile(logging.handlers.RotatingFileHandler):
-    def _open(self) -> io.TextIOWrapper:
-        os.close(os.open(self.baseFilename, os.O_CREAT, 0o600))
-        return super()._open()

@@ -25,7 +25,7 @@ _SETTINGS = """
     PRAGMA synchronous = FULL;
     PRAGMA foreign_keys = ON;
     PRAGMA secure_delete = ON;
-    PRAGMA cache_size = -512;
+    PRAGMA cache_size = -200;
     PRAGMA journal_size_limit = 4194304;
 """
 
@@ -92,7 +92,7 @@ async def open_database(path: Path, *, known_damaged: bool = False) -> AsyncIter
             ]
             await writer.executescript(_SETTINGS)
             await _migrate(writer)
-            await reader.executescript("PRAGMA query_only = ON; PRAGMA cache_size = -512;")
+            await reader.executescript("PRAGMA query_only = ON; PRAGMA cache_size = -200;")
         except (sqlite3.DatabaseError, OSError) as error:
             raise SidecarError(
                 "STORE_UNAVAILABLE",

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from dsh_sidecar.paths import open_privately
+
 T = TypeVar("T")
 
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -15,7 +17,7 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 def append_lines(path: Path, items: Iterable[Any], *, durable: bool = False) -> int:
     """Returns the file's new size. `durable` waits for the disk, which only a power cut makes matter."""
-    with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open(path, "a+b", opener=open_privately) as file:
         size = file.tell()
         is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
         file.write(b"\n" * is_torn + _encode_lines(items))

@@ -1,5 +1,4 @@
 import json
-import os
 from typing import Annotated
 
 import typer
@@ -8,6 +7,7 @@ from dsh_sidecar.cli.options import Json
 from dsh_sidecar.cli.output import plain, print_json
 from dsh_sidecar.cli.sage.inputs import Learner
 from dsh_sidecar.client.connection import call
+from dsh_sidecar.paths import open_privately
 from dsh_sidecar.protocol.errors import SidecarError
 
 
@@ -26,9 +26,7 @@ def command(
         return
     try:
         # An earlier export may be the only copy of what it holds.
-        with open(
-            file, "x", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)
-        ) as output:
+        with open(file, "x", encoding="utf-8", opener=open_privately) as output:
             output.write(json.dumps(export) + "\n")
     except OSError as error:
         raise SidecarError(
