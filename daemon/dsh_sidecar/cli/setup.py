@@ -31,10 +31,10 @@ def command(
 
     Example: dsh-sidecar setup --profile web --profile headless
     """
-    # Whatever can be refused is, before anything changes.
-    load_config()
-    profiles = _chosen_profiles(names or [])
     with explaining_file_errors():
+        # Whatever can be refused is, before anything changes.
+        load_config()
+        profiles = _chosen_profiles(names or [])
         for profile in profiles:
             _install_plugin(profile)
         _install_daemon(no_service=no_service)
