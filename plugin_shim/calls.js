@@ -15,8 +15,9 @@ import { describeAudience, describeSession, lineageOf } from './sessions.js'
  * @property {AbortController} stop
  * @property {Children} children
  * @property {() => void} onStart
+ * @property {(reason: Error) => void} abandon
+ * @property {Promise<void>} ended
  * @property {Promise<string>} [approval] Kept, so that a restarted daemon does not ask the person again.
- * @property {Promise<unknown>} [ended]
  */
 
 export class Calls {
@@ -34,8 +35,9 @@ export class Calls {
     this.#link = link
   }
 
-  get ids() {
-    return [...this.#open.keys()]
+  /** Whether each open call has been cancelled. */
+  get states() {
+    return Object.fromEntries([...this.#open].map(([id, call]) => [id, call.execution.signal.aborted]))
   }
 
   /**
@@ -43,24 +45,38 @@ export class Calls {
    * @param {unknown} args
    * @param {Execution} execution
    * @param {() => void} onStart Called once the daemon has admitted a run.
+   * @returns {Promise<CallResult>}
    */
-  run(tool, args, execution, onStart = () => {}) {
+  async run(tool, args, execution, onStart = () => {}) {
+    execution.signal.throwIfAborted()
     const callId = randomUUID()
+    const lineage = lineageOf(this.#ctx, execution.agent).map((each) => describeSession(this.#ctx, each))
+    const params = { callId, tool, arguments: args, lineage, audience: describeAudience(this.#ctx) }
+    /** @type {Promise<CallResult>} */
+    const answer = this.#link.request('dsh.call', params)
+
     const stop = new AbortController()
     const signal = AbortSignal.any([execution.signal, stop.signal])
+    const cancel = () => this.#link.notify('dsh.cancel', { callId })
+    signal.addEventListener('abort', cancel)
+    const { promise: abandoned, reject: abandon } = Promise.withResolvers()
     const children = new Children(this.#ctx, this.#link, execution.agent)
-    /** @type {Call} */
-    const call = { execution: { ...execution, signal }, stop, children, onStart }
-    this.#open.set(callId, call)
-    const result = this.#exchange(callId, tool, args, call)
-    call.ended = result
-      .catch(() => undefined)
-      .then(async (answer) => {
-        if (answer?.settles) await this.#untilRecorded(call.execution)
-        await this.#acknowledge(callId, answer?.settles)
-      })
-      .catch(warn)
-    return result
+    const ended = this.#acknowledge(callId, answer).catch(warn)
+    this.#open.set(callId, { execution: { ...execution, signal }, stop, children, onStart, abandon, ended })
+    try {
+      return await Promise.race([answer, abandoned])
+    } finally {
+      signal.removeEventListener('abort', cancel)
+      await children.stopAll()
+    }
+  }
+
+  /**
+   * A cancelled call does not wait for a daemon that cannot be started. The next daemon is still told.
+   * @param {Error} reason
+   */
+  abandonCancelled(reason) {
+    for (const call of this.#open.values()) if (call.execution.signal.aborted) call.abandon(reason)
   }
 
   /** @param {{ callId: string }} params */
@@ -98,32 +114,6 @@ export class Calls {
   }
 
   /**
-   * @param {string} callId
-   * @param {string} tool
-   * @param {unknown} args
-   * @param {Call} call
-   * @returns {Promise<CallResult>}
-   */
-  async #exchange(callId, tool, args, { execution: { agent, signal }, children }) {
-    signal.throwIfAborted()
-    const lineage = lineageOf(this.#ctx, agent).map((each) => describeSession(this.#ctx, each))
-    const params = { callId, tool, arguments: args, lineage, audience: describeAudience(this.#ctx) }
-    /** @type {Promise<CallResult>} */
-    const answer = this.#link.request('dsh.call', params)
-    const answered = new AbortController()
-    const cancelled = once(signal, 'abort', { signal: answered.signal }).then(() =>
-      this.#link.request('dsh.cancel', { callId }),
-    )
-    try {
-      // A cancel that cannot reach the daemon ends the wait, with the reason.
-      return await Promise.race([answer, cancelled.then(() => answer)])
-    } finally {
-      answered.abort()
-      await children.stopAll()
-    }
-  }
-
-  /**
    * dsh holds a tool's result back until the calls before it in the step have ended. A crash would lose it.
    * @param {Execution} execution
    */
@@ -139,12 +129,14 @@ export class Calls {
 
   /**
    * @param {string} callId
-   * @param {string | null | undefined} settles
+   * @param {Promise<CallResult>} answer
    */
-  async #acknowledge(callId, settles) {
+  async #acknowledge(callId, answer) {
+    const settles = (await answer.catch(() => undefined))?.settles
     try {
-      if (settles) await this.#link.request('dsh.received', { callId, settles })
-      else this.#link.notify('dsh.received', { callId })
+      if (!settles) return this.#link.notify('dsh.received', { callId })
+      await this.#untilRecorded(this.#find(callId).execution)
+      await this.#link.request('dsh.received', { callId, settles })
     } finally {
       this.#open.delete(callId)
     }

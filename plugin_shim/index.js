@@ -35,11 +35,14 @@ export function apply(ctx, rowConfig) {
       config,
       canLogEvents: Boolean(appendEvent),
       sessions: ctx.agents.list().map((agent) => agent.id),
-      calls: calls.ids,
+      calls: calls.states,
       jobs: jobs.cursors,
     }),
     needsDaemon: () => Object.keys(jobs.cursors).length > 0,
-    onDown: (error) => panel.showDown(error.detail),
+    onDown(error) {
+      panel.showDown(error.detail)
+      calls.abandonCancelled(error)
+    },
     methods: {
       'dsh.panel': (document) => panel.show(document),
       'dsh.job': (update) => jobs.update(update),

@@ -43,7 +43,7 @@ def test_a_repeated_call_joins_its_run_and_asks_nobody_again(attach, runs, baro)
     runs.sidecar.start()
     baro.release("S1")
 
-    second = attach({"calls": ["c"]})
+    second = attach({"calls": {"c": False}})
     result = second.call("delegate", GOAL, callId="c", audience=WEB)
 
     assert (result["stopReason"], result["value"]["commits"]) == ("completed", 3)
@@ -119,21 +119,3 @@ def test_a_credential_reaches_neither_the_result_the_job_nor_the_panel(attach, r
     until(lambda: all("API_KEY=" in str(shim.received[name]) for name in ("dsh.job", "dsh.panel")))
     baro.release("S1")
     assert secret not in str([shim.result(request), shim.received])
-
-
-def test_plain_delegations_learn_to_avoid_the_lane_that_fails(attach, baro):
-    """The worse lane comes first and claims more, and it passes one run in five."""
-    baro.script(Scenario(), when={"flaky -- Add": Scenario(ending="verification_failed")})
-    lanes = [
-        {"agentId": name, "skills": {"code": skill}, "cost": 1, "latencyMs": 1000}
-        | {"subagentProvider": "baro", "args": ["--llm", name]}
-        for name, skill in (("flaky", 0.9), ("sound", 0.8))
-    ]
-    shim = attach(agents=lanes, incumbentId="flaky")
-
-    for number in range(40):
-        shim.call("delegate", {"prompt": "Add more" if number % 5 != 4 else "Easy"})
-
-    later = [record.argv for record in baro.runs()[10:]]
-    assert sum("sound" in argv for argv in later) >= 27
-    assert any("flaky" in record.argv for record in baro.runs())

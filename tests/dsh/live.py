@@ -1,7 +1,6 @@
 """A dsh that stays up between turns, with driver.js inside it to do what a person would."""
 
 import json
-import signal
 import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -119,12 +118,6 @@ class LiveDsh(DrivenDsh):
     @property
     def stderr(self):
         return "\n".join(self._harness.client._stderr_lines)
-
-    def pause(self):
-        self._process.send_signal(signal.SIGSTOP)
-
-    def unpause(self):
-        self._process.send_signal(signal.SIGCONT)
 
     def kill(self):
         self._process.kill()

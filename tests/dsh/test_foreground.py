@@ -12,6 +12,7 @@ from dsh_sidecar.demo.baro import Scenario, Story
 from dsh_sidecar.demo.model import after, call, echo, say, script
 from tests.dsh.live import DriverError, LiveDsh
 from tests.support.dsh import NEWEST, OLDEST, PATIENCE_S, on
+from tests.support.sidecar import CLI
 from tests.support.waiting import until
 
 
@@ -104,32 +105,42 @@ def test_shutting_dsh_down_stops_a_foreground_run(dsh, baro):
 
 @on(OLDEST, NEWEST)
 def test_a_waiting_call_survives_killed_daemons(dsh, baro):
-    """The first run ends after the restart. The second ends while no daemon can be started."""
+    """One run ends after the restart, one while no daemon can be started, and one is cancelled then."""
     baro.script(Scenario(hold=["S3"]))
-    live = LiveDsh(dsh, command=baro.command)
+    broken = dsh.sidecar.root / "broken"
+    unless_broken = ["sh", "-c", 'test ! -e "$0" && exec "$@"', broken, *CLI]
+    live = LiveDsh(dsh, command=baro.command, sidecarCommand=unless_broken)
 
-    turn = live.begin("a", delegate())
-    [first] = until(lambda: baro.reached("S3"), PATIENCE_S)
-    killed = dsh.sidecar.pid
-    dsh.sidecar.kill()
-    until(lambda: dsh.sidecar.pid not in (None, killed))
-    baro.release("S3", first)
+    def kill_in_mid_run(number):
+        turn = live.begin("a", delegate())
+        record = until(lambda: baro.reached("S3")[number:], PATIENCE_S)[0]
+        dsh.sidecar.kill()
+        return turn, record
+
+    turn, record = kill_in_mid_run(0)
+    until(lambda: dsh.sidecar.pid)
+    baro.release("S3", record)
     assert turn.result(PATIENCE_S)[0].startswith("baro succeeded")
 
-    turn = live.begin("a", delegate())
-    second = until(lambda: baro.reached("S3")[1:])[0]
-    live.pause()
-    dsh.sidecar.kill()
-    baro.release("S3", second)
+    broken.touch()
+    turn, record = kill_in_mid_run(1)
+    baro.release("S3", record)
     until(lambda: not baro.survivors())
-    live.unpause()
+    assert not turn.done()
+    broken.unlink()
     assert turn.result(PATIENCE_S)[0].startswith("baro succeeded")
-
     with open(newest_run(dsh)["streamPath"]) as stream:
         kinds = [json.loads(line)["type"] for line in stream]
     assert (kinds.count("init"), kinds.count("story_merged"), kinds[-1]) == (1, 3, "done")
-    assert len(baro.runs()) == 2
-    assert [job["status"] for job in live.order("jobs", "a")] == ["completed", "completed"]
+
+    broken.touch()
+    turn, record = kill_in_mid_run(2)
+    live.order("cancel", "a")
+    turn.result(PATIENCE_S)
+    broken.unlink()
+    until(lambda: [job["status"] for job in live.order("jobs", "a")] == ["completed", "completed", "killed"])
+    assert (len(baro.runs()), baro.survivors()) == (3, [])
+    live.turn("a")
     assert live.notices("a") == []
 
 

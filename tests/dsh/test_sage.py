@@ -3,9 +3,10 @@
 import json
 import re
 
+from dsh_sidecar.demo.baro import Scenario
 from dsh_sidecar.demo.model import call
 from tests.dsh.live import LiveDsh
-from tests.support.dsh import NEWEST
+from tests.support.dsh import NEWEST, OLDEST, on
 
 TASK = {
     "goal": "Add a CSV export",
@@ -52,3 +53,25 @@ def test_a_route_is_readable_and_its_lesson_survives_a_killed_daemon(dsh):
     again = LiveDsh(dsh)
     again.resume("a")
     assert again.say("a")[0] == plan
+
+
+@on(OLDEST, NEWEST)
+def test_plain_delegations_move_to_the_lane_that_passes_verification(dsh, baro):
+    """The worse lane comes first and claims more. It fails every goal but each fifth."""
+    baro.script(Scenario(), when={"easy": Scenario(), "--llm flaky": Scenario(ending="verification_failed")})
+    lanes = [
+        {"agentId": name, "skills": {"code": skill}, "cost": 1, "latencyMs": 600_000}
+        | {"subagentProvider": "baro", "args": ["--llm", name]}
+        for name, skill in (("flaky", 0.9), ("sound", 0.8))
+    ]
+    live = LiveDsh(dsh, command=baro.command, agents=lanes, incumbentId="flaky")
+
+    results = []
+    for _ in range(8):
+        results += live.turn(
+            "a", *[call("baro", prompt="a hard goal")] * 4, call("baro", prompt="an easy goal")
+        )
+
+    assert "does not pass verification" in results[0]
+    assert len(baro.runs()) == 40
+    assert sum("sound" in record.argv for record in baro.runs()[10:]) >= 27

@@ -1,11 +1,11 @@
 """The panel's document in the settings file of dsh 0.1."""
 
-import itertools
 import time
 
 from dsh_sidecar.demo.baro import Scenario
+from dsh_sidecar.demo.model import call
 from tests.dsh.live import LiveDsh
-from tests.support.dsh import OLDEST, on
+from tests.support.dsh import OLDEST, PATIENCE_S, on
 from tests.support.repository import make_repository
 from tests.support.runs import Runs
 from tests.support.waiting import until
@@ -19,9 +19,7 @@ baro-dsh:
 
 
 @on(OLDEST)
-def test_chatty_runs_cost_one_write_a_second_and_finished_ones_are_pruned(
-    dsh, baro, tmp_path, record_property
-):
+def test_chatty_runs_cost_one_write_a_second_and_finished_ones_are_pruned(dsh, baro, tmp_path):
     settings = dsh.home / "settings.yaml"
     settings.write_text(LEFT_BY_BARO_DSH)
     dsh.sidecar.configure(maxRuns=10)
@@ -42,7 +40,6 @@ def test_chatty_runs_cost_one_write_a_second_and_finished_ones_are_pruned(
 
     # A write for each run that changed would make ten times as many.
     assert len(writes) - earlier <= elapsed + 1
-    record_property("ms between writes", [round(b - a) for a, b in itertools.pairwise(writes[busy:])])
 
     baro.release("S1")
     run_ids += [runs.start(cwd=repository) for repository in repositories]
@@ -57,3 +54,16 @@ def test_chatty_runs_cost_one_write_a_second_and_finished_ones_are_pruned(
     assert dsh.sidecar.pid is None
     dsh.sidecar.start()
     until(lambda: dsh.stored_panel()["daemon"]["state"] == "up")
+
+
+@on(OLDEST)
+def test_a_settings_file_that_cannot_be_written_costs_no_run(dsh, baro):
+    (dsh.home / "settings.yaml.lock").touch()
+    baro.script(Scenario(hold=["S1"]))
+    live = LiveDsh(dsh, command=baro.command)
+
+    turn = live.begin("a", call("baro", prompt="Add the helpers"))
+    until(lambda: "The panel's state was not saved" in live.stderr)
+    baro.release("S1")
+
+    assert turn.result(PATIENCE_S)[0].startswith("baro succeeded")

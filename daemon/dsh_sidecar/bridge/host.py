@@ -42,6 +42,13 @@ class Host:
     def logs_events(self) -> bool:
         return self.config.session_event_log and self._greeting.can_log_events
 
+    def open_call(self, facts: Call) -> "ToolCall":
+        call = self.calls[facts.call_id] = ToolCall(self, facts)
+        self.shared.carried.take(self.caller, call.id, call.id)
+        if self._greeting.calls.get(call.id):
+            call.cancelled.set()
+        return call
+
     def warning(self) -> str | None:
         """What the user should hear when dsh starts."""
         try:

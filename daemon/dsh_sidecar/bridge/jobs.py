@@ -57,6 +57,11 @@ class JobBoard:
                 for run in update.runs:
                     if run.origin.session_id in self.sessions:
                         await self.sync(run.run_id)
+                # A job that ends makes room for one that dsh refused.
+                for session_id in self.sessions & {
+                    run.origin.session_id for run in update.runs if run.outcome
+                }:
+                    await self.catch_up(session_id)
 
     async def catch_up(self, session_id: str) -> None:
         """Lists the session's live runs, and announces what ended or was cut while it was not listening."""

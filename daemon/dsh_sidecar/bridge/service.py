@@ -65,9 +65,7 @@ class Bridge:
         return Empty()
 
     async def call(self, facts: dsh.Call, caller: Caller) -> dsh.CallResult:
-        host = self._host(caller)
-        call = host.calls[facts.call_id] = ToolCall(host, facts)
-        self._shared.carried.take(caller, call.id, call.id)
+        call = self._host(caller).open_call(facts)
         tool, takes, explain = _TOOLS[facts.tool]
         try:
             parsed = msgspec.convert(facts.arguments, takes)

@@ -24,14 +24,14 @@ class SidecarRecord(Message, omit_defaults=True):
 class Attach(Params):
     """The first request on each connection. A new daemon learns from it where the last one left off.
 
-    `calls` are the ids of unanswered calls, and `jobs` the last `cursor` of each open job.
+    `calls` says of each open call whether it has been cancelled. `jobs` has each open job's last `cursor`.
     """
 
     protocol: int
     config: Any
     can_log_events: bool = False
     sessions: list[Name] = field(default_factory=list)
-    calls: list[Name] = field(default_factory=list)
+    calls: dict[str, bool] = field(default_factory=dict)
     jobs: dict[str, int] = field(default_factory=dict)
 
     def __repr__(self) -> str:
