@@ -10,15 +10,15 @@ MAX_AGENTS = 1000
 MAX_REQUIREMENTS = 1000
 MAX_SKILLS = 1000
 
-# An upper bound also refuses infinity, and keeps every product of two inputs finite.
-_LARGEST = 1e15
+# The bounds also refuse NaN and infinity, and keep products and ratios of inputs finite.
+_SMALLEST, _LARGEST = 1e-12, 1e15
 _MINUTE_MS = 60_000
 
 Mode = Literal["self", "handoff", "collaborate"]
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=_LARGEST)]
-Positive = Annotated[float, Meta(gt=0, le=_LARGEST)]
+Positive = Annotated[float, Meta(ge=_SMALLEST, le=_LARGEST)]
 
 
 class Weights(Params):

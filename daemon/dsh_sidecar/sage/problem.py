@@ -21,8 +21,6 @@ _DEFAULT_WEIGHTS = Weights()
 # A bid of full confidence raises the expected score by 5%, and one of none lowers it by 12%.
 _PER_CONFIDENCE = 0.17
 _USUAL_CONFIDENCE = 0.7
-# Keeps the ratios of absurdly small inputs finite.
-_TINY = 1e-100
 
 
 class Problem:
@@ -41,8 +39,8 @@ class Problem:
         self.config, self.learned, self.limits_are_hard = config, learned, limits_are_hard
         self.task = task = request.task
         self.state = request.state or ExecutionState()
-        self.budget = max(task.budget or config.default_budget, _TINY)
-        self.deadline = max(task.deadline_ms or config.default_deadline_ms, _TINY)
+        self.budget = task.budget or config.default_budget
+        self.deadline = task.deadline_ms or config.default_deadline_ms
         self.agents = [catalog.agents[column] for column in allowed]
         self.ids = [agent.agent_id for agent in self.agents]
         self.has_incumbent = self.ids[0] == config.incumbent_id
@@ -54,7 +52,7 @@ class Problem:
             sorted({position[name] for name in step.depends_on if name in position}) for step in self.steps
         ]
         whole = sum(step.weight for step in task.requirements)
-        self.shares = [min(max(step.weight / whole, _TINY), 1.0) for step in self.steps]
+        self.shares = [step.weight / whole for step in self.steps]
         self.length_effect = learned.per_log_steps * log(len(self.steps))
 
         columns = np.array(allowed)
@@ -71,13 +69,13 @@ class Problem:
         self.size = sum(self.shares)
         weight, minimum, share, span = np.array(
             [
-                (share / self.size, max(step.minimum, _TINY), share, share**learned.exponent)
+                (share / self.size, step.minimum, share, share**learned.exponent)
                 for share, step in zip(self.shares, self.steps, strict=True)
             ]
         ).T[:, :, None]
         self.table = table = np.zeros((9, *score.shape))
         table[MEAN] = table[SCORE] = score
-        table[RISK] = np.maximum(1 - score / minimum, 0.0)
+        table[RISK] = np.maximum(minimum - score, 0.0) / np.maximum(minimum, 1e-9)
         table[UNCERTAINTY] = expected.score_sd
         if config.exploration:
             optimism = _OPTIMISM * config.weights.exploration / _DEFAULT_WEIGHTS.exploration
