@@ -13,7 +13,7 @@ from dsh_sidecar.protocol.runs import Origin, StartRun
 async def provide(call: ToolCall, request: ProviderRequest) -> CallResult:
     if others := sorted({block.type for block in request.prompt} - {"text"}):
         raise SidecarError(
-            "INVALID_GOAL",
+            "GOAL_INVALID",
             f"baro takes only text, and the prompt holds {', '.join(others)}. Put it in words.",
         )
     goal = "\n".join(block.text for block in request.prompt)

@@ -29,7 +29,7 @@ def reach_daemon(*, start: bool) -> Connection:
     """For when no socket answered: the daemon is down, starting, stopping, or has lost its socket."""
     deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
-        if holder := _lock_holder():
+        if holder := lock_holder():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(holder, signal.SIGHUP)
             time.sleep(_PAUSE)
@@ -46,7 +46,7 @@ def reach_daemon(*, start: bool) -> Connection:
 
 def stop_daemon() -> int | None:
     """Returns the pid of the daemon once it has exited, or None if there was none. Runs go on."""
-    if not (pid := _lock_holder()):
+    if not (pid := lock_holder()):
         return None
     with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid)) as process:
         signal.pidfd_send_signal(process.fileno(), signal.SIGTERM)
@@ -57,7 +57,7 @@ def stop_daemon() -> int | None:
     return pid
 
 
-def _lock_holder() -> int | None:
+def lock_holder() -> int | None:
     """The pid in the lock file, if that very process has the file open: a stale pid may be anybody's."""
     with contextlib.suppress(OSError, ValueError, IndexError):
         pid = int(read_lock_file()[0])
