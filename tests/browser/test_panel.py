@@ -239,12 +239,11 @@ def test_an_orchestration_shows_its_requirements_and_can_be_stopped(web, tab):
         {"name": "page", "skill": "code", "description": "the third step", "dependsOn": ["index", "query"]},
     ]
     client = web.sidecar.connect()
-    orchestration = client.send(
-        "sage.orchestrate",
-        config={"autoOrchestrate": True, "incumbentId": "lane", "agents": [lane]},
-        task={"taskId": "search", "goal": "Add search", "requirements": requirements},
-        **{name: value for name, value in web.runs.params().items() if name != "goal"},
-    )
+    config = {"autoOrchestrate": True, "incumbentId": "lane", "agents": [lane]}
+    task = {"taskId": "search", "goal": "Add search", "requirements": requirements}
+    route_id = client.call("sage.route", config=config, task=task)["routeId"]
+    for_baro = {name: value for name, value in web.runs.params().items() if name != "goal"}
+    orchestration = client.send("sage.orchestrate", routeId=route_id, config=config, **for_baro)
     card = tab.open_card("search")
     expect(card.get_by_role("listitem")).to_have_text(
         ["indexlane · completed", "querylane · running", "pagelane · waits on query"]
