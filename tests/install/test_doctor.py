@@ -132,6 +132,18 @@ def test_each_plugin_that_we_replace_is_a_clash(patient):
     ]
 
 
+def test_a_lock_on_dshs_settings_is_a_warning_once_it_is_old(patient):
+    def fixes():
+        return [one["fix"] for one in patient.examine() if one["status"] == "warning"]
+
+    lock = patient.sidecar.home / ".dsh/settings.yaml.lock"
+    lock.touch()
+    assert fixes() == []
+
+    os.utime(lock, (0, 0))
+    assert fixes() == [f"rm {lock}"]
+
+
 def test_a_socket_open_to_others_fails_until_its_fix_is_run(patient):
     patient.sidecar.start().socket.parent.chmod(0o755)
 

@@ -7,7 +7,8 @@ import stat
 from typing import Any
 
 from dsh_sidecar import __version__, paths
-from dsh_sidecar.client.connection import connect, connect_if_up, read_lock_file
+from dsh_sidecar.client.connection import connect, connect_if_up
+from dsh_sidecar.client.lifecycle import lock_holder
 from dsh_sidecar.install import service
 from dsh_sidecar.install.findings import Finding
 from dsh_sidecar.install.unit_files import SERVICE_UNIT, UNITS, is_current, unit_file
@@ -26,7 +27,7 @@ def check_daemon() -> tuple[list[Finding], str | None]:
         with running or connect() as daemon:
             hello = daemon.call("hello")
     except TimeoutError:
-        fix = f"kill -9 {' '.join(read_lock_file()[:1])}   # its runs go on"
+        fix = f"kill -9 {pid}   # its runs go on" if (pid := lock_holder()) else SETUP
         failure = Finding("daemon", "failure", f"it has not answered in {_PATIENCE} s", fix)
     except SidecarError as error:
         logs = service.JOURNAL_COMMAND if unit_file(SERVICE_UNIT).exists() else paths.log_file()

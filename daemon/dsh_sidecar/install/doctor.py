@@ -7,7 +7,7 @@ from dsh_sidecar.config import Config, load_config
 from dsh_sidecar.install import programs
 from dsh_sidecar.install.daemon_checks import check_daemon, check_service
 from dsh_sidecar.install.findings import Finding
-from dsh_sidecar.install.plugin_checks import check_plugins
+from dsh_sidecar.install.plugin_checks import check_plugins, check_settings_lock
 from dsh_sidecar.protocol.errors import SidecarError
 
 
@@ -24,4 +24,5 @@ def examine() -> Iterator[Finding]:
     yield programs.check_baro(config.command)
     yield programs.check_git()
     yield programs.check_dsh()
+    yield from check_settings_lock()
     yield from check_plugins(daemon_version or __version__)

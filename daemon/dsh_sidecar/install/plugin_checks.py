@@ -3,7 +3,9 @@
 import json
 import shlex
 import shutil
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 
@@ -13,6 +15,8 @@ from dsh_sidecar.install.profiles import Profile, dsh_home, profiles_in
 from dsh_sidecar.install.shim import RECORD_FILE
 from dsh_sidecar.protocol.dsh import SidecarRecord
 from dsh_sidecar.protocol.errors import SidecarError
+
+_LONGEST_SETTINGS_WRITE = 60
 
 
 def check_plugins(daemon_version: str) -> Iterator[Finding]:
@@ -36,6 +40,15 @@ def check_plugins(daemon_version: str) -> Iterator[Finding]:
     yield from clashes or [
         Finding("clash", "ok", "neither baro-dsh nor dsh-sage-router is beside the plugin")
     ]
+
+
+def check_settings_lock() -> Iterator[Finding]:
+    """dsh 0.1 never clears the lock of a killed dsh, and the panel makes it write often."""
+    lock = dsh_home() / "settings.yaml.lock"
+    with suppress(OSError):
+        if time.time() - lock.stat().st_mtime > _LONGEST_SETTINGS_WRITE:
+            detail = "a killed dsh left its lock on settings.yaml, so no setting can be saved"
+            yield Finding("dsh", "warning", detail, shlex.join(["rm", str(lock)]))
 
 
 def _check_plugin(profile: Profile, daemon_version: str) -> Finding:
