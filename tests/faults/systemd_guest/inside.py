@@ -152,6 +152,22 @@ def setup_mends(*damage):
     serving_pid()
 
 
+def broken_config_is_named():
+    config = Path(HOME, ".config/dsh-sidecar/config.toml")
+    config.parent.mkdir(exist_ok=True)
+    config.write_text("not = toml = at all\n")
+    sidecar("stop")
+    sidecar("status", ok=(1, 2))  # This one may only see the service fail.
+    for verb in ("status", "setup"):
+        done = subprocess.run([PYTHON, "-m", "dsh_sidecar", verb], capture_output=True, text=True)
+        assert "config.toml" in done.stderr, done
+    assert service("ActiveState") == "failed"
+    config.unlink()
+    sidecar("setup")
+    serving_pid()
+    say("a broken config.toml is named, and setup brings the failed service back once it is mended")
+
+
 def findings():
     report = json.loads(sidecar("doctor", "--json", ok=(0, 1)))
     return {finding["check"]: finding["status"] for finding in report["findings"]}
@@ -209,17 +225,7 @@ def after_power_cut():
     setup_mends("sed", "-i", "s/daemon.sock/old.sock/", f"{HOME}/.config/systemd/user/dsh-sidecar.socket")
     say("doctor fails a disabled or stale unit, and setup mends it")
 
-    config = Path(HOME, ".config/dsh-sidecar/config.toml")
-    config.parent.mkdir(exist_ok=True)
-    config.write_text("not = toml = at all\n")
-    refusal = subprocess.run([PYTHON, "-m", "dsh_sidecar", "setup"], capture_output=True, text=True)
-    print(refusal.stdout, refusal.stderr, sidecar("doctor", ok=(1,)))
-    assert refusal.returncode != 0
-    assert "config.toml" in refusal.stderr
-    config.unlink()
-    sidecar("setup")
-    serving_pid()
-    say("setup names a broken config.toml, and brings the service back once it is mended")
+    broken_config_is_named()
 
     start_run("uninstall")
     print(sidecar("uninstall"))
