@@ -8,7 +8,7 @@ import pytest
 
 from dsh_sidecar.demo.baro import Scenario, SimulatedBaro
 from tests.support.repository import make_repository
-from tests.support.sidecar import CLI
+from tests.support.sidecar import CLI, is_alive
 
 
 def started(sidecar, **env):
@@ -44,6 +44,13 @@ def test_stop_ends_the_daemon_and_removes_its_socket(sidecar):
     assert "has stopped" in sidecar.cli("stop").stdout
     assert (sidecar.pid, sidecar.socket.exists()) == (None, False)
     assert "not running" in sidecar.cli("stop").stdout
+
+
+def test_stop_finds_a_daemon_whose_state_folder_was_deleted(sidecar):
+    pid = started(sidecar)["pid"]
+    shutil.rmtree(sidecar.state)
+    sidecar.cli("stop")
+    assert not is_alive(pid)
 
 
 def test_a_socket_path_that_is_too_long_is_named(sidecar):

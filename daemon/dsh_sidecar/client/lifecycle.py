@@ -46,7 +46,12 @@ def reach_daemon(*, start: bool) -> Connection:
 
 def stop_daemon() -> int | None:
     """Returns the pid of the daemon once it has exited, or None if there was none. Runs go on."""
-    if not (pid := lock_holder()):
+    pid = lock_holder()
+    # A daemon whose state folder was deleted holds a lock that nobody can see.
+    if not os.path.exists(paths.lock_file()) and (connection := connect_if_up()):
+        with connection:
+            pid = connection.call("hello")["pid"]
+    if not pid:
         return None
     with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid)) as process:
         signal.pidfd_send_signal(process.fileno(), signal.SIGTERM)
