@@ -153,6 +153,25 @@ def test_an_edited_import_is_refused_or_leaves_a_learner_that_works(shared_sidec
         assert client.call("sage.export", learner="fuzzed")["state"]["agents"]
 
 
+@pytest.mark.parametrize("bound", [10**15, 1e18, -1e18, 2**53])
+def test_any_number_at_its_bound_is_refused_or_still_round_trips_after_more_learning(client, samples, bound):
+    edited = copy.deepcopy(samples["export"])
+    outcome = {"success": 0.1, "actualCost": 2, "actualLatencyMs": 1e6}
+    work = task(step("a"), step("b", "review", ["a"]), budget=1e15, deadlineMs=1e15)
+    for container, key in places(edited):
+        if isinstance(kept := container[key], int | float):
+            container[key] = bound
+            try:
+                client.call("sage.import", export=edited, learner=f"at {bound}", replace=True)
+            except RpcError as error:
+                assert error.code in ("SAGE_IMPORT_INVALID", "INVALID_PARAMS")  # noqa: PT017 - either end is right
+            else:
+                teach(client, 2, outcome, learner=f"at {bound}", task=work)
+                export = client.call("sage.export", learner=f"at {bound}")
+                assert not client.call("sage.import", export=export, learner=f"at {bound}")["changed"]
+            container[key] = kept
+
+
 @pytest.mark.parametrize(
     "saved",
     [

@@ -12,6 +12,7 @@ import msgspec
 from dsh_sidecar.bridge import arguments
 from dsh_sidecar.bridge.config import PROVIDER_NAME_PATTERN, PluginConfig
 from dsh_sidecar.protocol.rpc import MAX_REQUEST_BYTES, PROTOCOL_VERSION
+from dsh_sidecar.protocol.sage import SMALLEST
 
 _SECTION = (
     "Use the `$TOOL` tool for a coding goal that spans several files or needs more than one coherent "
@@ -50,6 +51,9 @@ def _for_a_model(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[st
         and value not in (None, "", [], {})
         and not (key == "maximum" and value > _PLAUSIBLE_MAXIMUM)
     }
+    if kept.get("minimum") == SMALLEST:
+        del kept["minimum"]
+        kept["exclusiveMinimum"] = 0
     if "enum" in kept:
         kept["type"] = "string"
     if "description" in kept:

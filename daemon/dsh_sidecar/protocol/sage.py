@@ -11,14 +11,14 @@ MAX_REQUIREMENTS = 1000
 MAX_SKILLS = 1000
 
 # The bounds also refuse NaN and infinity, and keep products and ratios of inputs finite.
-_SMALLEST, _LARGEST = 1e-12, 1e15
+SMALLEST, LARGEST = 1e-12, 1e15
 _MINUTE_MS = 60_000
 
 Mode = Literal["self", "handoff", "collaborate"]
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
-Amount = Annotated[float, Meta(ge=0, le=_LARGEST)]
-Positive = Annotated[float, Meta(ge=_SMALLEST, le=_LARGEST)]
+Amount = Annotated[float, Meta(ge=0, le=LARGEST)]
+Positive = Annotated[float, Meta(ge=SMALLEST, le=LARGEST)]
 
 
 class Weights(Params):
@@ -167,7 +167,7 @@ class Task(Params):
         Amount, Meta(description="How much of that progress a change of agent puts at risk.")
     ] = 0.25
     coordination_overhead: Annotated[
-        Amount, Meta(description="The share of time added by each link between two agents.")
+        Amount, Meta(description="The share of time added by each worker after the first.")
     ] = 0.06
     context_transferability: Annotated[
         Fraction, Meta(description="How much of your context another agent could be given, from 0 to 1.")

@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 _FAMILIES = ("reliability", "skill_reliability", "synergy", "cost_fidelity", "latency_fidelity")
 _AGENTS_REHEARSED = 20
+# Half of an export's largest revision, which leaves room to learn on.
+_NEWEST_ADOPTED = 2**52
 _NO_EVIDENCE = BetaBelief(2, 2)
 
 
@@ -68,7 +70,7 @@ async def _restore(learning: Learning, learner: str, saved: Export, *, replace: 
             f"The learner {learner!r} is at revision {revision}, and this export (revision {saved.revision}) "
             "would overwrite what it has learned. Import it into another `--learner`, or pass `--replace`.",
         )
-    adopted_at = max(revision + 1, saved.revision)
+    adopted_at = max(revision + 1, min(saved.revision, _NEWEST_ADOPTED))
     await learning.overwrite(learner, revision, adopted_at, incoming)
     return Imported(adopted_at, changed=True)
 

@@ -1,7 +1,7 @@
 """What a finished baro run proves about its lane."""
 
 from dsh_sidecar.protocol.runs import Classification, Run
-from dsh_sidecar.protocol.sage import TaskOutcome, TokenPrices
+from dsh_sidecar.protocol.sage import LARGEST, TaskOutcome, TokenPrices
 from dsh_sidecar.sage.evidence import Evidence, PlanRecord
 from dsh_sidecar.store.lanes import Card
 
@@ -36,9 +36,15 @@ def exceeds_quote(plan: PlanRecord, cost: float | None, latency_ms: float | None
     return (cost or 0) > quote.cost * step.share or (latency_ms or 0) > quote.latency_ms * step.share
 
 
+def measured(success: float, cost: float | None, latency_ms: float | None) -> TaskOutcome:
+    """These are sums and products, and one past the bound would be stored but could not be read back."""
+    cost, latency_ms = (each and min(each, LARGEST) for each in (cost, latency_ms))
+    return TaskOutcome(success, actual_cost=cost, actual_latency_ms=latency_ms)
+
+
 def spending_evidence(plan: PlanRecord, cost: float | None, latency_ms: float | None) -> Evidence:
     """It teaches cost and time, and nothing about skill."""
-    return Evidence(plan, TaskOutcome(False, actual_cost=cost, actual_latency_ms=latency_ms), weight=0.0)
+    return Evidence(plan, measured(False, cost, latency_ms), weight=0.0)
 
 
 def run_evidence(run: Run, card: Card) -> Evidence | None:
@@ -54,4 +60,4 @@ def run_evidence(run: Run, card: Card) -> Evidence | None:
     if verdict in _ENDED_EARLY:
         return Evidence(card.plan, TaskOutcome(False))
     succeeded = run.outcome.stop_reason == "completed"
-    return Evidence(card.plan, TaskOutcome(succeeded, actual_cost=cost, actual_latency_ms=latency_ms))
+    return Evidence(card.plan, measured(succeeded, cost, latency_ms))

@@ -27,6 +27,7 @@ class Learner:
         self.estimates = Estimates(self._state)
 
     def state(self) -> LearnerState:
+        self._state.saturate()
         return _copy(self._state)
 
     def learn(self, evidence: Evidence, replaces: Lesson | None = None) -> Lesson:

@@ -5,11 +5,13 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from dsh_sidecar.protocol.base import Message
-from dsh_sidecar.protocol.sage import Amount, Fraction
+from dsh_sidecar.protocol.sage import LARGEST, Amount, Fraction
 from dsh_sidecar.sage.evidence import Card
 
-Finite = Annotated[float, Meta(ge=-1e18, le=1e18)]
-Count = Annotated[int, Meta(ge=0, le=10**15)]
+_LARGEST_TOTAL, _LARGEST_COUNT = 1e18, 10**15
+
+Finite = Annotated[float, Meta(ge=-_LARGEST_TOTAL, le=_LARGEST_TOTAL)]
+Count = Annotated[int, Meta(ge=0, le=_LARGEST_COUNT)]
 Spread = Annotated[float, Meta(ge=1e-3, le=10)]
 
 
@@ -64,3 +66,17 @@ class LearnerState(Message):
 
     def skill(self, agent_id: str, skill: str) -> SkillMemory:
         return self.agent(agent_id).skills.setdefault(skill, SkillMemory())
+
+    def saturate(self) -> None:
+        """Holds each sum at its bound. An import may begin there, and one past it could not be read back."""
+        self.clock = min(self.clock, _LARGEST_COUNT)
+        for agent in self.agents.values():
+            agent.outcomes = min(agent.outcomes, LARGEST)
+            agent.timed_outcomes = min(agent.timed_outcomes, LARGEST)
+            for skill in agent.skills.values():
+                skill.outcomes = min(skill.outcomes, LARGEST)
+        for tallies in self.tallies.values():
+            for tally in tallies.values():
+                tally.precision, tally.faded = min(tally.precision, LARGEST), min(tally.faded, LARGEST)
+                tally.total = min(max(tally.total, -_LARGEST_TOTAL), _LARGEST_TOTAL)
+                tally.at = min(tally.at, _LARGEST_COUNT)
