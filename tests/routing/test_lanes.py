@@ -16,7 +16,7 @@ from dsh_sidecar.protocol.sage import SageConfig
 from dsh_sidecar.routing.service import open_routing
 from dsh_sidecar.runs.supervisor import open_supervisor
 from dsh_sidecar.store.database import open_database
-from tests.routing.support import catalog, counts, lane, learned
+from tests.routing.support import agent, catalog, counts, lane, learned, route, step, task, teach
 from tests.support.runs import Runs
 from tests.support.waiting import until
 
@@ -76,6 +76,18 @@ def test_a_run_that_ends_while_the_daemon_is_down_teaches_once(sidecar, runs, ba
     runs.wait(run_id)
     sidecar.kill()
     assert counts(sidecar.start().connect()) == {("baro", "code"): 1}
+
+
+def test_a_routed_step_that_the_caller_gave_to_baro_counts_once(runs):
+    """A run from before the route did none of its work."""
+    client, work = runs.sidecar.connect(), task(step("api"), step("notes", "writing", ["api"]))
+    config = catalog(lane("baro"), agent("writer", {"writing": 0.9}))
+    route_id = route(client, task=work, config=config)
+    runs.wait(runs.start())
+    client.call("sage.report", routeId=route_id, outcome=True)
+    assert counts(client) == {("baro", "code"): 1, ("writer", "writing"): 1}
+    teach(client, task=work, config=config)
+    assert counts(client) == {("baro", "code"): 2, ("writer", "writing"): 2}
 
 
 def test_a_run_that_was_never_judged_says_nothing_about_skill(sidecar, runs, baro):

@@ -29,6 +29,7 @@ CHAIN = task(step("first"), step("second", after=["first"]), step("third", after
 def test_nothing_starts_unless_auto_orchestrate_is_on(orchestrate):
     planned = orchestrate(task=task(), config=CODERS | {"autoOrchestrate": False}).ended()
     assert (planned["status"], planned["decision"]["assignments"]) == ("planned", {"work": "ada"})
+    assert orchestrate(routeId=planned["routeId"]).ended() == planned
     shim = orchestrate(routeId=planned["routeId"], config=CODERS, requestId="call-2")
     shim.complete(shim.child())
     assert shim.ended()["status"] == "completed"
@@ -212,6 +213,18 @@ def test_a_child_is_stopped_when_its_usage_reaches_the_budget(orchestrate, clien
     assert ada["skills"][0]["learned"] == pytest.approx(0.95, abs=0.01)
 
 
+def test_work_that_is_all_done_as_it_reaches_the_budget_is_completed(orchestrate, client):
+    """A child's last usage arrives just before its result."""
+    shim = orchestrate(task=task(budget=1), config=CODERS)
+    child, usage = shim.child(), {"outputTokens": 110_000}
+    client.call("sage.usage", childKey=child["childKey"], usage=usage)
+    shim.answer(shim.asked("child.stop"))
+    shim.complete(child, usage=usage)
+    result = shim.ended()
+    assert (result["status"], result["outcome"]["success"]) == ("completed", True)
+    assert "1.1 of 1 was spent" in result["diagnostic"]
+
+
 def test_a_child_is_stopped_at_the_deadline(orchestrate):
     quick = catalog(agent("ada", {"code": 0.9}, latencyMs=10))
     shim = orchestrate(task=task(deadlineMs=300), config=quick)
@@ -269,6 +282,22 @@ def test_a_self_score_counts_for_less_and_a_correction_replaces_it(sidecar, orch
     assert client.call("sage.report", routeId=route_id, outcome=0.0) == {"revision": 2, "repeated": True}
     assert ada("corrected")["outcomes"] == 1
     assert ada("corrected")["learned"] == pytest.approx(ada("reported")["learned"], abs=0.02)
+
+
+def test_a_caller_that_finishes_a_failed_step_itself_earns_the_child_nothing(orchestrate, client):
+    shim = orchestrate(task=task(), config=catalog(CODERS["agents"][1]))
+    shim.complete(shim.child(), "No access.", score=0)
+    route_id, before = shim.ended()["routeId"], learned(client)
+    client.call("sage.report", routeId=route_id, outcome=True)
+    assert learned(client) == before
+
+
+def test_an_absurd_cost_leaves_a_learner_that_works(orchestrate, client):
+    dear = catalog(agent("ada", {"code": 0.9}, tokenPrices={"input": 1e15, "output": 1e15}))
+    shim = orchestrate(task=task(), config=dear)
+    shim.complete(shim.child(), usage={"inputTokens": 5_000_000})
+    shim.ended()
+    assert counts(client) == {("ada", "code"): 1}
 
 
 def test_work_goes_on_when_nothing_can_be_saved(sidecar, orchestrate):

@@ -140,6 +140,20 @@ def test_baro_lanes_go_on_after_a_restart_with_nobody_listening(sidecar, client,
     assert files_holding(sidecar.state / "sage", MARKER) == []
 
 
+def test_a_repeated_request_joins_its_orchestration_after_another_client_has(sidecar, client, baro, for_baro):
+    baro.script(Scenario(hold=["S1"]))
+    params = {"task": task(), "config": catalog(lane("one")), "requestId": "mine"} | for_baro
+    client.send("sage.orchestrate", **params)
+    route_id = in_state(client, "running")["routeId"]
+    onlooker = sidecar.connect()
+    waiting = onlooker.send("sage.orchestrate", routeId=route_id)
+    onlooker.call("sage.get", routeId=route_id)
+    baro.release("S1")
+    onlooker.result(waiting)
+    assert client.call("sage.orchestrate", **params)["routeId"] == route_id
+    assert len(baro.runs()) == 1
+
+
 def test_a_lane_with_credentials_waits_until_a_caller_brings_them_again(sidecar, client, baro, for_baro):
     baro.script(Scenario(), when={"Do the first.": Scenario(hold=["S3"])})
     config = catalog(lane("one", env={"LANE_KEY": "sk-6677889900"}))

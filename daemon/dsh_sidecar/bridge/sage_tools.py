@@ -9,7 +9,8 @@ from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.journal import Event
 from dsh_sidecar.protocol.orchestration import Orchestrate, Orchestrated, OrchestrationRef
 from dsh_sidecar.protocol.routing import Reported, ReportOutcome, Routed, RouteTask
-from dsh_sidecar.protocol.sage import Decision, RouteInput, SageConfig
+from dsh_sidecar.protocol.sage import RouteInput
+from dsh_sidecar.routing.orchestration.planning import stays_with_caller
 
 
 async def route(call: ToolCall, request: arguments.Route) -> CallResult:
@@ -19,7 +20,7 @@ async def route(call: ToolCall, request: arguments.Route) -> CallResult:
 
 async def report(call: ToolCall, request: arguments.Report) -> CallResult:
     params = ReportOutcome(request.route_id, request.outcome, with_events=call.host.logs_events)
-    reported = await call.host.shared.routing.report(params)
+    reported = await call.host.shared.routing.report(params, call.session_id if call.facts.lineage else None)
     return _result(sage_wording.reported(reported), reported)
 
 
@@ -33,16 +34,20 @@ async def orchestrate(call: ToolCall, request: arguments.Orchestrate) -> CallRes
     # A call that is repeated after a daemon restart has been routed, and through the guards.
     admitted = await call.host.shared.deliveries.of_call(call.id)
     route_id = admitted.route_id if admitted else request.route_id
-    planned, events = None, list[Event]()
+    is_left_to_caller, events = False, list[Event]()
     if request.task and not route_id:
         routed = await _route(call, RouteInput(request.task, request.bids, request.state))
-        route_id, events, planned = routed.route_id, routed.events, (request.task, routed.decision)
+        route_id, events = routed.route_id, routed.events
+        is_left_to_caller = stays_with_caller(config, routed.decision)
     if not route_id or (request.task and request.route_id):
         raise SidecarError("SAGE_ROUTE_INVALID_INPUT", "Give either `task` or `routeId`.")
 
-    if not admitted and config.auto_orchestrate and not (planned and _is_left_to_caller(planned[1], config)):
+    orchestrations = call.host.shared.routing.orchestrations
+    if not admitted and config.auto_orchestrate and not is_left_to_caller:
         guards.check_may_write(call.facts.lineage)
-        if not await call.admit(sage_wording.approval_request(cwd, route_id, planned), route_id):
+        plan = orchestrations.plan(route_id)
+        question = sage_wording.approval_request(cwd, route_id, plan, local_only=config.local_only)
+        if not await call.admit(question, route_id):
             return CallResult("Cancelled before anything was started.", stop_reason="aborted")
     params = Orchestrate(
         route_id=route_id,
@@ -55,7 +60,6 @@ async def orchestrate(call: ToolCall, request: arguments.Orchestrate) -> CallRes
         question_timeout_ms=call.question_timeout_ms(background=False),
         **config.run_options,
     )
-    orchestrations = call.host.shared.routing.orchestrations
     result = await call.wait(
         lambda: orchestrations.orchestrate(params, call.host.caller),
         lambda: orchestrations.cancel(OrchestrationRef(request_id=call.id)),
@@ -70,11 +74,6 @@ async def _route(call: ToolCall, request: RouteInput) -> Routed:
         request.task, request.bids, request.state, host.config.sage, with_events=host.logs_events
     )
     return await host.shared.routing.route(params)
-
-
-def _is_left_to_caller(decision: Decision, config: SageConfig) -> bool:
-    incumbent = next(agent for agent in config.agents if agent.agent_id == config.incumbent_id)
-    return decision.mode == "self" and not incumbent.is_baro
 
 
 def _result(text: str, answer: Routed | Reported | Orchestrated, settles: str | None = None) -> CallResult:

@@ -42,18 +42,21 @@ def orchestrated(result: Orchestrated) -> str:
 
 def reported(result: Reported) -> str:
     if result.repeated:
-        return f"This route was reported before, so nothing changed (revision {result.revision})."
+        return f"SAGE has all that this route can teach, so nothing changed (revision {result.revision})."
     replaced = ", in place of the agents' own scores" if result.corrected else ""
     return f"Learned{replaced} (revision {result.revision})."
 
 
-def approval_request(cwd: str, route_id: str, planned: tuple[Task, Decision] | None) -> str:
-    risk = "Steps that go to baro, now or in a replan, run outside the sandbox."
+def approval_request(
+    cwd: str, route_id: str, planned: tuple[Task, Decision] | None, *, local_only: bool
+) -> str:
+    reach = "" if local_only else ", and may push and open a pull request"
+    risk = f"Steps that go to baro, now or in a replan, run outside the sandbox{reach}."
     if planned is None:
         return f"Run SAGE's plan {route_id} in {cwd}? {risk}"
     task, decision = planned
     steps = ", ".join(f"{name} by {agent}" for name, agent in decision.assignments.items())
-    goal = one_line(task.goal or task.task_id, 600)
+    goal = one_line(task.goal or " ".join(each.description or each.name for each in task.requirements), 600)
     return f"Run SAGE's plan in {cwd} ({one_line(steps, 400)})? {risk} Goal: {goal}"
 
 

@@ -21,7 +21,7 @@ from dsh_sidecar.store.routes import RouteRow
 if TYPE_CHECKING:
     from dsh_sidecar.sage.router import Route
 
-NO_ROUTE = ("SAGE_ROUTE_NO_ELIGIBLE_AGENT", "SAGE_ROUTE_NO_FEASIBLE_ROUTE")
+NO_ROUTE = "SAGE_ROUTE_NO_ELIGIBLE_AGENT"
 
 
 def new_route_id() -> str:
@@ -53,7 +53,7 @@ class Routes:
                 if not has_unskilled_owner(route.plan):
                     return route
             except SidecarError as error:
-                if error.code not in NO_ROUTE:
+                if error.code != NO_ROUTE:
                     raise
         return await self._decide(config, request, learner)
 
@@ -63,10 +63,12 @@ class Routes:
             await table.save(tx, RouteRow(route.route_id, route.learner, bytes(route.plan)))
             self._learning.journal.append([event])
 
-    async def report(self, report: ReportOutcome) -> Reported:
+    async def report(self, report: ReportOutcome, delegated: set[str]) -> Reported:
+        """The steps of the `delegated` lanes are left out, because their runs teach for themselves."""
         outcome = report.outcome if isinstance(report.outcome, TaskOutcome) else TaskOutcome(report.outcome)
         row = await self._find(report.route_id)
-        evidence = Evidence(msgspec.json.decode(row.plan, type=PlanRecord), outcome)
+        plan = msgspec.json.decode(row.plan, type=PlanRecord)
+        evidence = Evidence(plan, outcome)
         check_evidence(evidence)
         if row.provisional:
             await self._check_correctable(row)
@@ -77,9 +79,11 @@ class Routes:
                 return Reported(row.revision, repeated=True)
             entry = Entry([evidence])
             if row.provisional:
-                steps = len(evidence.plan.steps)
                 claims = decode_entry(row.provisional).provisional
-                entry = Entry([_corrected(claim, outcome, steps) for claim in claims], corrects=True)
+                entry = Entry([_scored(claim, evidence) for claim in claims], corrects=True)
+            elif delegated.intersection(plan.workers):
+                rest = [plan.of_step(step) for step in plan.steps if step.agent_id not in delegated]
+                entry = Entry([_scored(Evidence(each, TaskOutcome(False)), evidence) for each in rest])
             revision, events = await self._learn(tx, row, outcome, entry)
         return Reported(revision, corrected=entry.corrects, events=events if report.with_events else [])
 
@@ -128,14 +132,14 @@ class Routes:
             )
 
 
-def _corrected(claim: Evidence, outcome: TaskOutcome, steps: int) -> Evidence:
-    """A child's evidence with the caller's score in place of its own, and the same measured cost and time."""
-    [step] = claim.plan.steps
-    score = outcome.requirement_scores.get(step.requirement, outcome.agent_scores.get(step.agent_id))
+def _scored(part: Evidence, report: Evidence) -> Evidence:
+    """One step's evidence with the score that the whole task's report gives it, and its own cost and time."""
+    [step] = part.plan.steps
+    score = report.score_of(step)
     weight = 1.0
     if score is None:
-        score = float(outcome.success)
+        score = float(report.outcome.success)
         if score < 1:
             # Any of the steps may be the one that let the task down.
-            weight = max(SELF_REPORT_WEIGHT, 1 / steps)
-    return Evidence(claim.plan, msgspec.structs.replace(claim.outcome, success=score), weight)
+            weight = max(SELF_REPORT_WEIGHT, 1 / len(report.plan.steps))
+    return Evidence(part.plan, msgspec.structs.replace(part.outcome, success=score), weight)

@@ -5,8 +5,16 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from dsh_sidecar.protocol.routing import GetStats, Reported, ReportOutcome, Routed, RouteTask, Stats
-from dsh_sidecar.protocol.runs import Run, StartRun
+from dsh_sidecar.protocol.routing import (
+    DEFAULT_LEARNER,
+    GetStats,
+    Reported,
+    ReportOutcome,
+    Routed,
+    RouteTask,
+    Stats,
+)
+from dsh_sidecar.protocol.runs import ListRuns, Run, StartRun
 from dsh_sidecar.protocol.sage import SageConfig
 from dsh_sidecar.routing.lanes import Lanes
 from dsh_sidecar.routing.learning import Learning, cannot_write
@@ -46,9 +54,10 @@ class Routing:
             raise cannot_write(error) from error
         return Routed(route_id, route.decision, [event] if request.with_events else [])
 
-    async def report(self, report: ReportOutcome) -> Reported:
+    async def report(self, report: ReportOutcome, session_id: str | None = None) -> Reported:
         self.orchestrations.check_reportable(report.route_id)
-        reported = await self._services.routes.report(report)
+        delegated = await self._delegated_lanes(report.route_id, session_id)
+        reported = await self._services.routes.report(report, delegated)
         self._plans.forget(report.route_id)
         return reported
 
@@ -64,6 +73,19 @@ class Routing:
         )
         learners = await learning_tables.names(self.learning.database)
         return Stats(query.learner, revision, agents, self._services.rests.current(), learners)
+
+    async def _delegated_lanes(self, route_id: str, session_id: str | None) -> set[str]:
+        """Every lane of the route's catalog, if the caller has started baro by itself since it routed."""
+        if (routed_at := self._plans.kept_at_ms(route_id)) is None:
+            return set()
+        runs = await self._services.supervisor.list(ListRuns(session_id=session_id, brief=True))
+        has_delegated = any(
+            run.created_at >= routed_at and run.origin.session_id == session_id and not run.origin.route_id
+            for run in runs
+        )
+        if has_delegated and (found := self._plans.find(route_id)) and found[0].learner == DEFAULT_LEARNER:
+            return {agent.agent_id for agent in found[0].config.agents if agent.is_baro}
+        return set()
 
 
 @asynccontextmanager

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from dsh_sidecar.protocol.base import Message
 from dsh_sidecar.protocol.sage import Agent, Amount, Fraction, Mode, Name, TaskOutcome
@@ -59,6 +60,10 @@ class PlanRecord(Message):
     def workers(self) -> list[str]:
         """The members that own a step, sorted. A leading incumbent may own none."""
         return sorted({step.agent_id for step in self.steps})
+
+    def of_step(self, step: StepRecord) -> "PlanRecord":
+        """The step as a plan of its own, so that it is learned from with its own score, cost and time."""
+        return PlanRecord("handoff", [replace(step, after=[])], {step.agent_id: self.quotes[step.agent_id]})
 
 
 class Evidence(Message):

@@ -8,7 +8,7 @@ from dsh_sidecar.protocol.orchestration import Continuation, Orchestrate, Orches
 from dsh_sidecar.protocol.sage import RouteInput, SageConfig
 from dsh_sidecar.routing.learning import PERSISTENCE_UNCERTAIN, cannot_write
 from dsh_sidecar.routing.orchestration.logs import Plans
-from dsh_sidecar.routing.orchestration.planning import needs_children, runnable_route
+from dsh_sidecar.routing.orchestration.planning import runnable_route, stays_with_caller
 from dsh_sidecar.routing.orchestration.records import Brief, Round, brief_of
 from dsh_sidecar.routing.orchestration.terms import Terms, renewed_terms
 from dsh_sidecar.routing.routes import Routes, new_route_id, route_event
@@ -55,7 +55,7 @@ async def propose(params: Orchestrate, environ: dict[str, str], routes: Routes, 
 
 
 def answer_without_running(proposal: Proposal, plans: Plans) -> Orchestrated | None:
-    """`planned` or `self`. An incumbent that is a baro lane is not the caller, so its plan is run."""
+    """`planned` or `self`."""
     brief, decision, config = proposal.brief, proposal.first.decision, proposal.terms.config
     answer = Orchestrated(brief.route_id, "planned", [], decision, events=proposal.events)
     fault = proposal.persistence_fault
@@ -64,7 +64,7 @@ def answer_without_running(proposal: Proposal, plans: Plans) -> Orchestrated | N
             plans.keep(brief, proposal.first)
         except OSError as error:
             fault = cannot_write(error).message
-    elif decision.mode == "self" and needs_children(config, decision):
+    elif stays_with_caller(config, decision):
         answer.status = "self"
         answer.continuation = Continuation("self", proposal.terms.params.session_id or config.incumbent_id)
         plans.forget(brief.route_id)

@@ -184,7 +184,8 @@ class Context:
         self._set_time_limit()
         with self._time_limit:
             await anyio.sleep_forever()
-        if self._working:
+        # The last step may have ended since the deadline passed.
+        if self._working or self.ledger.elapsed_ms >= self.ledger.deadline_ms:
             self._end_at_deadline()
         else:
             self.end("aborted", f"Nobody resumed it within {duration(KEPT_SECONDS * 1000)}.")

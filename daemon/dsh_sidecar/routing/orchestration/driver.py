@@ -11,7 +11,7 @@ from dsh_sidecar.routing.orchestration.baro_step import run_baro
 from dsh_sidecar.routing.orchestration.child_step import ChildStep
 from dsh_sidecar.routing.orchestration.context import Context
 from dsh_sidecar.routing.orchestration.planning import needs_children, runnable_route
-from dsh_sidecar.routing.orchestration.records import Attempt, Round
+from dsh_sidecar.routing.orchestration.records import Attempt, Ending, Round
 from dsh_sidecar.routing.routes import has_unskilled_owner, route_event
 from dsh_sidecar.runs.request import now_ms
 from dsh_sidecar.store import orchestrations as table
@@ -26,6 +26,10 @@ async def drive(context: Context, child_slots: anyio.Semaphore) -> None:
             if context.ledger.ending or not await _replan(context):
                 break
         tasks.cancel_scope.cancel()
+    ending = context.ledger.ending
+    # The last results can arrive while their work is being stopped at a limit.
+    if ending and ending.status == "failed" and not context.ledger.unfinished():
+        context.write(Ending("completed", ending.diagnostic))
 
 
 async def conclude(context: Context) -> None:

@@ -87,10 +87,7 @@ class Ledger:
         return [name for name in self.requirements if not self.is_complete(name)]
 
     def plan_of(self, attempt: Attempt) -> PlanRecord:
-        """The attempt as a plan of its own, so that it is learned from with its own score, cost and time."""
-        quote = self.rounds[attempt.round].plan.quotes[attempt.agent_id]
-        step = msgspec.structs.replace(self._steps[attempt.round][attempt.requirement], after=[])
-        return PlanRecord("handoff", [step], {attempt.agent_id: quote})
+        return self.rounds[attempt.round].plan.of_step(self._steps[attempt.round][attempt.requirement])
 
     def remaining_request(self) -> RouteInput:
         """What is left of the task, its budget and its time, and who has failed it."""

@@ -55,7 +55,9 @@ class Plans:
         self._has_plans = anyio.Event()
 
     def keep(self, brief: Brief, first: Round) -> None:
-        """Raises OSError."""
+        """Raises OSError. A plan that is kept already stays as it is."""
+        if brief.route_id in self._written:
+            return
         self._written[brief.route_id] = time.time()
         self._has_plans.set()
         if len(self._written) > _KEPT_PLANS:
@@ -68,6 +70,9 @@ class Plans:
             case [Brief() as brief, Round() as first]:
                 return brief, first
         return None
+
+    def kept_at_ms(self, route_id: str) -> int | None:
+        return int(self._written[route_id] * 1000) if route_id in self._written else None
 
     def forget(self, route_id: str) -> None:
         if self._written.pop(route_id, None) is not None:

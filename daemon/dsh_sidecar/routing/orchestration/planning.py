@@ -19,6 +19,11 @@ def needs_children(config: SageConfig, decision: Decision) -> bool:
     return bool(_children(config).intersection(decision.assignments.values()))
 
 
+def stays_with_caller(config: SageConfig, decision: Decision) -> bool:
+    """An incumbent that is a baro lane is not the caller, so its plan is run."""
+    return decision.mode == "self" and needs_children(config, decision)
+
+
 async def runnable_route(
     routes: Routes, config: SageConfig, request: RouteInput, learner: str, *, children: bool
 ) -> "Route":
@@ -35,7 +40,7 @@ async def runnable_route(
             if not has_unskilled_owner(other.plan):
                 return other
         except SidecarError as error:
-            if error.code not in NO_ROUTE:
+            if error.code != NO_ROUTE:
                 raise
     return route
 

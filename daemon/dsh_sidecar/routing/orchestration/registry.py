@@ -20,6 +20,7 @@ from dsh_sidecar.protocol.orchestration import (
 )
 from dsh_sidecar.protocol.rpc import Caller
 from dsh_sidecar.protocol.runs import Run
+from dsh_sidecar.protocol.sage import Decision, Task
 from dsh_sidecar.routing.orchestration import admission, driver, judging, reports
 from dsh_sidecar.routing.orchestration.context import KEPT_SECONDS, Context, Services, Signal
 from dsh_sidecar.routing.orchestration.ledger import Ledger, replay
@@ -118,6 +119,13 @@ class Orchestrations:
             not_before = anyio.current_time() + _WATCH_INTERVAL
             await changed.wait()
             await anyio.sleep_until(not_before)
+
+    def plan(self, route_id: str) -> tuple[Task, Decision] | None:
+        """What a call with this id would run or resume."""
+        if context := self._held.get(route_id):
+            return context.ledger.task, context.ledger.rounds[-1].decision
+        found = self._plans.find(route_id)
+        return (found[0].request.task, found[1].decision) if found else None
 
     def note_usage(self, report: ReportUsage) -> None:
         context = self._held.get(report.child_key.partition("/")[0])

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from dsh_sidecar.protocol.journal import Event, ExecutionEvent
 from dsh_sidecar.protocol.orchestration import (
     Continuation,
@@ -13,7 +15,7 @@ from dsh_sidecar.protocol.orchestration import (
 from dsh_sidecar.protocol.sage import TaskOutcome
 from dsh_sidecar.routing.orchestration.ledger import Ledger
 from dsh_sidecar.routing.orchestration.records import Attempt
-from dsh_sidecar.routing.verdicts import exceeds_quote, spending_evidence
+from dsh_sidecar.routing.verdicts import exceeds_quote, measured, spending_evidence
 from dsh_sidecar.sage.evidence import SELF_REPORT_WEIGHT, Evidence, PlanRecord
 from dsh_sidecar.store.learning import Entry
 
@@ -54,12 +56,11 @@ def outcome(ledger: Ledger) -> TaskOutcome:
     by_agent: dict[str, list[float]] = {}
     for each in ran:
         by_agent.setdefault(each.agent_id, []).append(each.score)
-    return TaskOutcome(
-        success=not ledger.unfinished(),
+    cost = ledger.spent if all(each.cost is not None for each in ran) else None
+    return replace(
+        measured(not ledger.unfinished(), cost, round(ledger.elapsed_ms)),
         requirement_scores={each.requirement: each.score for each in ran},
         agent_scores={agent: sum(scores) / len(scores) for agent, scores in by_agent.items()},
-        actual_cost=ledger.spent if all(each.cost is not None for each in ran) else None,
-        actual_latency_ms=round(ledger.elapsed_ms),
     )
 
 
@@ -107,7 +108,7 @@ def result_from_view(finished: Orchestration) -> Orchestrated:
 
 
 def entry(ledger: Ledger) -> Entry:
-    """The children's evidence. Only a requirement's last attempt is open to the caller's correction."""
+    """The children's evidence. Only an attempt that completed is open to the caller's correction."""
     learned = Entry()
     hit_a_limit = ledger.ending is not None and ledger.ending.status == "failed"
     for attempt in ledger.attempts.values():
@@ -115,10 +116,8 @@ def entry(ledger: Ledger) -> Entry:
         if ended is None:
             continue
         if attempt.judged_by == "itself":
-            claim = TaskOutcome(ended.score, actual_cost=ended.cost, actual_latency_ms=ended.latency_ms)
-            pieces = (
-                learned.provisional if attempt is ledger.latest[attempt.requirement] else learned.evidence
-            )
+            claim = measured(ended.score, ended.cost, ended.latency_ms)
+            pieces = learned.provisional if ended.status == "completed" else learned.evidence
             pieces.append(Evidence(plan, claim, SELF_REPORT_WEIGHT))
         elif attempt.judged_by == "evidence":
             # A child that broke down did not do the work, so its time and cost are no guide.

@@ -86,6 +86,9 @@ def renewed_terms(earlier: Terms, params: Orchestrate, submitter_env: dict[str, 
         raise SidecarError(
             POLICY_VIOLATION, f"This orchestration works in {before.cwd}. Resume it from there."
         )
+    if not (params.request_id or params.children):
+        # The first caller may still repeat its call, which must not start the work again.
+        params = msgspec.structs.replace(params, request_id=before.request_id)
     if params.cwd is None and before.cwd:
         params = msgspec.structs.replace(
             before,
