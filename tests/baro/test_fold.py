@@ -62,6 +62,13 @@ def test_a_failed_goal_review_returns_to_executing():
     assert phases(stream) == ["intake", "executing", "finalizing", "executing"]
 
 
+def test_a_done_that_vouches_for_every_story_leaves_none_under_way():
+    started = [line("story_start", id="S1"), line("story_complete", id="S1")]
+    assert folded(*started, line("done", success=True)).stories["S1"].state == "merged"
+    assert folded(*started, line("done", stats={"stories_completed": 1})).stories["S1"].state == "merged"
+    assert folded(*started, line("done", success=False)).stories["S1"].state == "running"
+
+
 def test_a_story_error_is_not_final():
     failure = [planned("S1"), line("story_start", id="S1"), line("story_error", id="S1", error="boom")]
     assert (folded(*failure).stories["S1"].state, folded(*failure).stories["S1"].error) == ("failed", "boom")
@@ -127,6 +134,12 @@ def test_errors_and_done_after_our_own_stop_are_ignored_but_merges_count():
     )
     fold_after_stop(state, after, 0)
     assert (state.done, state.stories["S1"].error, state.progress().completed) == (None, None, 1)
+
+
+def test_a_pull_request_opened_while_stopping_is_reported():
+    state = Folded()
+    fold_after_stop(state, line("finalize_complete", pr_url="https://example.org/pull/7"), 0)
+    assert "https://example.org/pull/7" in conclude(state, Ending(stopped="cancelled")).text
 
 
 def test_the_state_is_bounded():

@@ -76,6 +76,15 @@ def test_a_waiting_command_starts_a_new_daemon_and_gets_the_outcome(runs):
     assert output.count("S1 merged") == output.count("baro succeeded.") == 1
 
 
+def test_the_outcome_follows_a_flood_of_plain_text(runs):
+    program = runs.program(r"""
+        for _ in range(100):
+            sys.stdout.write("y\n" * 500_000)
+        emit(**DONE)
+    """)
+    assert runs.outcome(runs.start(command=program))["classification"] == "succeeded"
+
+
 def test_broken_unknown_and_huge_lines_cost_nothing(runs):
     program = runs.program(r"""
         sys.stdout.buffer.write(b'\xff\x00{"type":\n[1]\n{"type":"from_the_future"}\n' + b"[" * 99999 + b"\n")

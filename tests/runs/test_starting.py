@@ -41,6 +41,18 @@ def test_a_newer_baro_that_fast_forwards_the_checkout_is_read_from_git(runs):
     assert "baro-recovery/r/S2/1" in text
 
 
+def test_the_recovery_branches_of_another_work_trees_run_are_not_claimed(runs, tmp_path):
+    git(runs.repo, "worktree", "add", "-q", tmp_path / "other")
+    runs.baro.script(Scenario(hold=["S3"]))
+    held = runs.start()
+    until(lambda: runs.baro.reached("S3"))
+    program = runs.program('os.system("git branch baro-recovery/$BARO_RUN_ID/S1/1")')
+    other = runs.start(command=program, cwd=str(tmp_path / "other"))
+    assert f"baro-recovery/{other}/S1/1" in runs.outcome(other)["text"]
+    runs.baro.release("S3")
+    assert "baro-recovery" not in runs.outcome(held)["text"]
+
+
 def test_goals_that_look_like_arguments_reach_baro_as_goals(runs):
     goals = ["--help", "login", "- add a flag\n- test it", "$(touch pwned) `id` 目标"]
     assert [runs.outcome(runs.start(goal))["classification"] for goal in goals] == ["succeeded"] * 4
@@ -81,6 +93,7 @@ def test_bad_input_names_its_cause_and_leaves_no_run(runs):
         ({"args": ["--detach"]}, "ARGS_INVALID", "Remove --detach"),
         ({"args": ["--cwd=/"]}, "ARGS_INVALID", "--cwd"),
         ({"env": {"A=B": "c"}}, "ENV_INVALID", "'A'"),
+        ({"env": {"BLOB": "a" * 2_000_000}}, "ENV_INVALID", "'BLOB' is over"),
         ({"env": {"KEY": SECRET}, "args": [f"--key={SECRET}"]}, "CREDENTIAL_EXPOSED", "`args`"),
         ({"timeoutMs": -1}, "INVALID_PARAMS", "timeoutMs"),
         ({"localonly": False}, "INVALID_PARAMS", "localonly"),
@@ -92,6 +105,11 @@ def test_bad_input_names_its_cause_and_leaves_no_run(runs):
         assert words in refusal.value.message
     assert runs.call("run.list") == {"runs": []}
     assert not list(runs.sidecar.state.glob("runs/*"))
+
+
+def test_values_as_long_as_linux_allows_are_taken(runs):
+    env = {"HEX": "0f" * 65_000, "WORDS": "a-" * 65_000, "LINK": "a://:" + "@" * 130_000 + " b"}
+    assert runs.outcome(runs.start(env=env))["classification"] == "succeeded"
 
 
 def test_a_program_that_cannot_be_executed_ends_with_the_cause(runs, tmp_path):

@@ -4,7 +4,7 @@ The result does not depend on how the stream is cut into blocks of whole lines.
 
 Two lines in three are chatter, of which only the newest is ever shown, so most lines are never
 decoded. baro sorts its keys, which puts `type` last, and a line's last bytes tell its kind. A line
-in any other key order is simply decoded.
+that ends in any other way is simply decoded.
 """
 
 import io
@@ -19,6 +19,7 @@ from dsh_sidecar.text import head_bytes, one_line, plain, tail_bytes
 _ID, _TITLE, _LINE, _ERROR = 80, 200, 240, 400
 _VERIFIER = "_verify"
 _VERIFIER_START = f'{{"id":"{_VERIFIER}"'.encode()
+_REAL_AFTER_STOP = (ev.StoryMerged, ev.TokenUsage, ev.FinalizeComplete)
 _UNREAD_ENDINGS = tuple(
     f'"type":"{kind}"}}\n'.encode()
     for kind in (
@@ -39,14 +40,17 @@ def fold(state: Folded, block: bytes, now: int) -> None:
 
 
 def fold_after_stop(state: Folded, block: bytes, now: int) -> None:
-    """Takes in what baro wrote while being stopped. Merges and spending are real; its errors are ours."""
+    """Takes in what baro wrote while being stopped. Its work and spending are real; its errors are ours."""
     for event in _decoded(_lines(block)):
-        if isinstance(event, ev.StoryMerged | ev.TokenUsage) and (text := _RULES[type(event)](state, event)):
+        if isinstance(event, _REAL_AFTER_STOP) and (text := _RULES[type(event)](state, event)):
             _log(state, event, text, now)
     del state.milestones[:-MAX_MILESTONES]
 
 
 def _lines(block: bytes) -> list[bytes]:
+    # A flood of plain text would take minutes line by line, and the outcome waits behind it.
+    if b'"type"' not in block:
+        return []
     # Twice as fast as `split`, and like it cuts at \n alone: U+2028 and \r occur inside lines.
     return io.BytesIO(block).readlines()
 
@@ -241,6 +245,12 @@ def _on_done(state: Folded, event: ev.Done) -> str:
     event.abort_code = event.abort_code and one_line(event.abort_code, _ID)
     state.done = event
     state.is_asking = False
+    # `done` has the last word on a story whose merge was never announced.
+    progress = state.progress()
+    if event.success or progress.completed == progress.total:
+        for story in state.stories.values():
+            if story.state == "running":
+                story.state = "merged"
     return (
         "baro reported success"
         if event.success

@@ -1,6 +1,7 @@
 """What git knows of a run. baro's stream names neither its branch nor its commits."""
 
 import os
+import re
 from collections.abc import Mapping
 
 import anyio
@@ -13,6 +14,8 @@ from dsh_sidecar.runs.programs import output_of
 
 _TIMEOUT = 10
 _BARO_PREFIXES = ("baro/", "baro-wt/", "baro-recovery/")
+# A newer baro may not take our id, so a branch is another run's only if it has the id of one.
+_RECOVERY = re.compile(r"baro-recovery/(?:(?P<run_id>[0-9a-f]{12})/)?")
 
 
 class Branches(Message):
@@ -56,7 +59,7 @@ class Repository:
     async def changed_files(self) -> int:
         return sum(not line.endswith("baro.lock") for line in await self._git("status", "--porcelain"))
 
-    async def work_since(self, before: Branches, *, mentions: str, has_merged: bool) -> Work:
+    async def work_since(self, before: Branches, *, run_id: str, mentions: str, has_merged: bool) -> Work:
         """`mentions` is baro's own output, which tells its branch from those of other work trees' runs."""
         after = await self.branches()
         moved = [name for name, tip in after.tips.items() if before.tips.get(name) != tip]
@@ -68,7 +71,9 @@ class Repository:
         # Without a merge, a move of the user's own branch was the user's doing.
         if has_merged and after.checked_out in moved:
             candidates.append(after.checked_out)
-        recovery = [name for name in moved if name.startswith("baro-recovery/")]
+        recovery = [
+            name for name in moved if (kept := _RECOVERY.match(name)) and kept["run_id"] in (None, run_id)
+        ]
         work = Work(checked_out=after.checked_out, recovery_branches=recovery)
         if not candidates:
             return work

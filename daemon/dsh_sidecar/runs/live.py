@@ -134,6 +134,7 @@ class LiveRun:
             traces.remove_stale_lock(start.cwd)
             work = await self._repository.work_since(
                 self._notes.before or Branches(),
+                run_id=self.run_id,
                 mentions=stderr
                 + self.folder.read(contract.STREAM, 0, _MENTIONS_BYTES).decode(errors="replace"),
                 has_merged=self._state.progress().completed > 0,
