@@ -1,10 +1,14 @@
 """The verbs for runs, in a pipe."""
 
 import json
+import signal
+import subprocess
 
 import pytest
 
 from dsh_sidecar.demo.baro import Scenario
+from tests.support.sidecar import CLI
+from tests.support.waiting import until
 
 
 def run(runs, *args, **options):
@@ -27,6 +31,32 @@ def test_in_a_pipe_run_prints_plain_lines(runs):
     assert runs.baro.runs()[0].goal == "- a markdown\n- list"
     assert output.index("S1 started") < output.index("S3 merged") < output.index("baro succeeded.")
     assert "\x1b" not in output
+
+
+def test_ctrl_c_cancels_even_when_it_has_killed_the_pipes_reader(runs):
+    """As in `dsh-sidecar run GOAL 2>&1 | tee log`."""
+    runs.baro.script(Scenario(hold=["intake"]))
+    command = [*CLI, "run", "Go", "--json", "--command", runs.baro.command]
+    with subprocess.Popen(
+        command, cwd=runs.repo, env=runs.sidecar.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as process:
+        until(lambda: runs.baro.reached("intake"))
+        process.stdout.close()
+        process.send_signal(signal.SIGINT)
+    [cancelled] = runs.call("run.list")["runs"]
+    assert (cancelled["state"], runs.baro.survivors()) == ("finished", [])
+
+
+def test_follow_prints_the_final_state_once(runs):
+    finished = runs.wait(runs.start())
+    assert json.loads(runs.sidecar.cli("follow", finished["runId"], "--json").stdout) == finished
+
+
+def test_a_deleted_current_directory_is_named(sidecar, tmp_path):
+    for args in (["run", "Go"], ["status", "--cwd", "."]):
+        command = ["sh", "-c", 'mkdir gone && cd gone && rmdir ../gone && exec "$@"', "sh", *CLI, *args]
+        result = subprocess.run(command, cwd=tmp_path, env=sidecar.env, capture_output=True, text=True)
+        assert (result.returncode, "current directory was deleted" in result.stderr) == (2, True)
 
 
 def test_an_ascii_locale_does_not_garble_the_goal(runs):

@@ -1,10 +1,10 @@
-import os
 from typing import Annotated
 
 import typer
 
 from dsh_sidecar.cli.options import Json
 from dsh_sidecar.cli.overview import RECENT, print_overview
+from dsh_sidecar.cli.submitting import absolute
 
 
 def command(
@@ -18,4 +18,4 @@ def command(
 
     Example: dsh-sidecar status --finished 50 --cwd .
     """
-    print_overview(as_json=as_json, finished=finished, cwd=cwd and os.path.abspath(cwd))
+    print_overview(as_json=as_json, finished=finished, cwd=cwd and absolute(cwd))

@@ -13,12 +13,21 @@ from dsh_sidecar.protocol.errors import SidecarError
 _ATTEMPTS = 3
 
 
+def absolute(path: str) -> str:
+    try:
+        return os.path.abspath(path)
+    except FileNotFoundError:
+        raise SidecarError(
+            "CWD_INVALID", "The current directory was deleted. Change to one that exists."
+        ) from None
+
+
 def submit_goal(
     goal: str, *, cwd: str, program: str | None, detach: bool, as_json: bool, **params: object
 ) -> None:
     """Paths are made absolute here, because the daemon has another directory."""
-    command = os.path.abspath(program) if program and "/" in program else program
-    params |= {"goal": goal, "cwd": os.path.abspath(cwd), "command": command}
+    command = absolute(program) if program and "/" in program else program
+    params |= {"goal": goal, "cwd": absolute(cwd), "command": command}
     submit("run.start", params, detach=detach, as_json=as_json)
 
 
@@ -39,7 +48,10 @@ def submit(method: str, params: dict[str, Any], *, detach: bool, as_json: bool) 
             print(f"Run {run_id}. Ctrl-C cancels it; it goes on if this terminal closes.", flush=True)
         run = await_run(run_id) if as_json else watch_run(run_id)
     except KeyboardInterrupt:
-        print(f"Cancelling {run_id}…", file=sys.stderr)
+        try:  # noqa: SIM105 - contextlib is slow to import
+            print(f"Cancelling {run_id}…", file=sys.stderr)
+        except BrokenPipeError:
+            pass  # The same Ctrl-C ended the reader, as it does `tee`.
         run = await_run(run_id, method="run.cancel")
     exit_with_outcome(run, as_json=as_json)
 
