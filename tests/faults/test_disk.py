@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import sqlite3
 import subprocess
 
@@ -111,7 +112,25 @@ def wreck_runs_table_of_a_large_file(path):
         file.write(b"\xff" * 4096)
 
 
-@pytest.mark.parametrize("wreck", [wreck_header, wreck_pages, wreck_runs_table_of_a_large_file])
+def wreck_stored_results(path):
+    """SQLite has no checksums, so it finds nothing wrong."""
+    path.write_bytes(path.read_bytes().replace(b'{"runId"', bytes(8)))
+
+
+def wreck_stored_requests(path):
+    path.write_bytes(path.read_bytes().replace(b'{"format"', bytes(9)))
+
+
+@pytest.mark.parametrize(
+    "wreck",
+    [
+        wreck_header,
+        wreck_pages,
+        wreck_runs_table_of_a_large_file,
+        wreck_stored_results,
+        wreck_stored_requests,
+    ],
+)
 def test_a_damaged_database_is_set_aside_and_the_runs_are_recovered(runs, wreck):
     runs.baro.script(Scenario(), when={"<held>": Scenario(hold=["S3"])})
     finished = runs.wait(runs.start(requestId="first"))
@@ -126,6 +145,27 @@ def test_a_damaged_database_is_set_aside_and_the_runs_are_recovered(runs, wreck)
     assert runs.start(requestId="first") == finished["runId"]
     assert runs.outcome(live)["classification"] == "succeeded"
     assert wrecked in [file.read_bytes() for file in runs.sidecar.state.glob("sidecar.db.damaged-*")]
+
+
+def test_damage_to_an_old_result_is_repaired_when_a_listing_meets_it(runs):
+    program = runs.program("emit(**DONE)")
+    ids = [runs.wait(runs.start(command=program))["runId"] for _ in range(6)]
+    runs.sidecar.stop()
+    database, start = runs.sidecar.state / "sidecar.db", f'{{"runId":"{ids[0]}"'.encode()
+    database.write_bytes(database.read_bytes().replace(start, b"\xff" * len(start)))
+    runs.sidecar.start()
+    until(lambda: ids[0] in runs.sidecar.cli("status").stdout)
+    assert list(runs.sidecar.state.glob("sidecar.db.damaged-*"))
+
+
+def test_a_copy_of_a_runs_folder_does_not_stop_the_rebuild(runs):
+    finished = runs.wait(runs.start())
+    runs.sidecar.stop()
+    folder = runs.sidecar.state / "runs" / finished["runId"]
+    shutil.copytree(folder, folder.with_suffix(".bak"))
+    (runs.sidecar.state / "sidecar.db").unlink()
+    runs.sidecar.start()
+    assert runs.call("run.list")["runs"] == [finished]
 
 
 def test_a_database_from_a_newer_version_is_refused_untouched(sidecar):

@@ -73,7 +73,7 @@ async def recover(database: Database, runs_dir: str) -> list[Request]:
         await _rebuild(database, runs_dir)
     live = []
     for state, raw in await table.unfinished(database):
-        request = msgspec.json.decode(raw, type=Request)
+        request = database.decode(raw, Request)
         if state == "live":
             live.append(request)
         else:
@@ -85,7 +85,12 @@ async def recover(database: Database, runs_dir: str) -> list[Request]:
 async def _rebuild(database: Database, runs_dir: str) -> None:
     """Fills a new database from the folders, after the old one was damaged or deleted."""
     folders = [RunFolder(runs_dir, entry.name) for entry in os.scandir(runs_dir) if entry.is_dir()]
-    found = [(request, folder) for folder in folders if (request := folder.load(REQUEST, Request))]
+    # A folder under another name is somebody's copy.
+    found = [
+        (request, folder)
+        for folder in folders
+        if (request := folder.load(REQUEST, Request)) and os.path.basename(folder.path) == request.run_id
+    ]
     async with database.transaction() as tx:
         for request, folder in sorted(found, key=lambda pair: pair[0].created_at):
             await table.insert(tx, _row(request, "live"))

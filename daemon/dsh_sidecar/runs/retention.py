@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 
 import anyio
-import msgspec
 
 from dsh_sidecar.protocol.runs import Leftovers
 from dsh_sidecar.runs.folder import RunFolder
@@ -44,9 +43,7 @@ async def remove_expired(
 
 async def find_leftovers(database: Database, *, busy_trees: list[str]) -> list[Leftovers]:
     """A live run's worktrees are not leftovers, so its repository is passed over."""
-    requests = [
-        msgspec.json.decode(raw, type=Request) for raw in await table.one_request_per_directory(database)
-    ]
+    requests = [database.decode(raw, Request) for raw in await table.one_request_per_directory(database)]
     by_tree = {request.work_tree: request for request in requests if request.work_tree not in busy_trees}
     found = [
         await Repository(tree, request.tool_environment()).leftovers() for tree, request in by_tree.items()

@@ -110,7 +110,7 @@ class Supervisor:
             raise SidecarError(
                 "ENV_INVALID", f"The run had {missing} in `env`, and values are not kept. Set them again."
             )
-        earlier = msgspec.json.decode(await table.request_of(self._database, run.run_id), type=Request).start
+        earlier = self._database.decode(await table.request_of(self._database, run.run_id), Request).start
         again = msgspec.structs.replace(
             earlier, env=retry.env, request_id=retry.request_id, origin=Origin(lane=run.origin.lane)
         )

@@ -7,14 +7,16 @@ import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import aiosqlite
 import anyio
+import msgspec
 
 from dsh_sidecar.protocol.errors import SidecarError
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -33,11 +35,8 @@ _SETTINGS = """
 class Database:
     """Reads have a connection of their own, so they see only what is committed and never wait for a write."""
 
-    def __init__(
-        self, path: Path, writer: aiosqlite.Connection, reader: aiosqlite.Connection, set_aside: Path | None
-    ) -> None:
+    def __init__(self, path: Path, writer: aiosqlite.Connection, reader: aiosqlite.Connection) -> None:
         self.path = path
-        self.set_aside = set_aside
         self.found_damaged = anyio.Event()
         self._writer = writer
         self._reader = reader
@@ -60,6 +59,13 @@ class Database:
         with self._explained("read"):
             return [tuple(row) for row in await self._reader.execute_fetchall(sql, params)]
 
+    def decode(self, stored: bytes, kind: type[T]) -> T:
+        """SQLite has no checksums, so damage inside a value shows only here."""
+        try:
+            return msgspec.json.decode(stored, type=kind)
+        except ValueError as error:
+            raise self._unavailable("read", error, is_damage=True) from error
+
     @contextmanager
     def _explained(self, action: str) -> Iterator[None]:
         try:
@@ -67,23 +73,23 @@ class Database:
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
             raise  # A bug of ours, not a fault of the disk.
         except sqlite3.DatabaseError as error:
-            advice = "Check that its disk has room and is writable, then try again."
-            if _is_damage(error):
-                self.found_damaged.set()
-                advice = "It is being set aside and rebuilt. Try again."
-            raise SidecarError(
-                "STORE_UNAVAILABLE", f"Cannot {action} {self.path}: {error}. {advice}"
-            ) from error
+            raise self._unavailable(action, error, is_damage=_is_damage(error)) from error
+
+    def _unavailable(self, action: str, cause: Exception, *, is_damage: bool) -> SidecarError:
+        advice = "Check that its disk has room and is writable, then try again."
+        if is_damage:
+            self.found_damaged.set()
+            advice = "It is being set aside and rebuilt. Try again."
+        return SidecarError("STORE_UNAVAILABLE", f"Cannot {action} {self.path}: {cause}. {advice}")
 
 
 @asynccontextmanager
 async def open_database(path: Path, *, known_damaged: bool = False) -> AsyncIterator[Database]:
-    set_aside = None
     stack = AsyncExitStack()
     try:
         try:
             if path.exists() and (known_damaged or not _is_sound(path)):
-                set_aside = _set_aside(path)
+                _set_aside(path)
             # SQLite gives its other files the mode of this one.
             path.touch(0o600)
             writer, reader = [
@@ -98,7 +104,7 @@ async def open_database(path: Path, *, known_damaged: bool = False) -> AsyncIter
                 "STORE_UNAVAILABLE",
                 f"Cannot open {path}: {error}. Check that its disk has room and is writable.",
             ) from error
-        yield Database(path, writer, reader, set_aside)
+        yield Database(path, writer, reader)
     finally:
         with anyio.CancelScope(shield=True):
             await stack.aclose()
@@ -144,11 +150,10 @@ def _is_damage(error: sqlite3.DatabaseError) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE_CODES
 
 
-def _set_aside(path: Path) -> Path:
+def _set_aside(path: Path) -> None:
     target = path.with_name(f"{path.name}.damaged-{time.time_ns() // 1_000_000}")
     # The main file goes last, so that a new database never meets the old one's log.
     for suffix in ("-wal", "-shm", ""):
         if os.path.exists(f"{path}{suffix}"):
             os.rename(f"{path}{suffix}", f"{target}{suffix}")
     log.error("database.set_aside", extra={"path": str(target)})
-    return target

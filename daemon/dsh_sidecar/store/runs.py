@@ -8,15 +8,13 @@ from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.runs import ListRuns, Run
 from dsh_sidecar.store.database import Database
 
-_decode_run = msgspec.json.Decoder(Run).decode
-
 
 def folder_of_runs(database: Database) -> str:
     return f"{database.path.parent}/runs"
 
 
 def _stored_run(database: Database, view: bytes) -> Run:
-    run = _decode_run(view)
+    run = database.decode(view, Run)
     # The state folder may have been moved or restored since the run ended.
     run.stream_path = f"{folder_of_runs(database)}/{run.run_id}/{STREAM}"
     return run
@@ -98,7 +96,7 @@ async def request_of(database: Database, run_id: str) -> bytes:
 async def page(database: Database, query: ListRuns) -> list[tuple[str, Run | None]]:
     """Ids and final views, newest first. A live run's state is not stored, so those are not cut to the limit."""
     filters = {
-        "cwd = ?": query.cwd,
+        "cwd = ?": query.cwd and (query.cwd.rstrip("/") or "/"),
         "session_id = ?": query.session_id,
         "seq < (SELECT seq FROM runs WHERE run_id = ?)": query.before
         and (await find(database, query.before))[0],
@@ -108,7 +106,9 @@ async def page(database: Database, query: ListRuns) -> list[tuple[str, Run | Non
         None: ("state != 'admitting'", query.limit),
         "finished": ("state = 'finished'", query.limit),
     }.get(query.state, ("state != 'finished'", -1))
-    view = "json_set(CAST(view AS TEXT), '$.stories', json('[]'), '$.milestones', json('[]'))"
+    brief = "json_set(CAST(view AS TEXT), '$.stories', json('[]'), '$.milestones', json('[]'))"
+    # A damaged view is passed on as it is, for the decoder to find.
+    view = f"CASE WHEN json_valid(CAST(view AS TEXT)) THEN CAST({brief} AS BLOB) ELSE view END"
     rows = await database.rows(
         f"SELECT run_id, {view if query.brief else 'view'} FROM runs"
         f" WHERE {' AND '.join([state, *filters])} ORDER BY seq DESC LIMIT ?",
