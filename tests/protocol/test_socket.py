@@ -94,7 +94,9 @@ def test_listing_filters_and_pages(runs, tmp_path):
         return [run["runId"] for run in runs.call("run.list", **params)["runs"]]
 
     assert listed(limit=3) + listed(before=ids[0], limit=2) == [queued, running, *ids[:3]]
-    assert listed(state="live") == listed(cwd=str(tmp_path)) == [queued, running]
+    assert (
+        listed(state="live") == listed(cwd=str(tmp_path)) == listed(cwd=f"{tmp_path}/") == [queued, running]
+    )
     assert (listed(state="running", limit=1), listed(state="finished", brief=True)) == ([running], ids)
     shared_digit = next(digit for digit in "0123456789abcdef" if sum(i[0] == digit for i in ids) > 1)
     with pytest.raises(RpcError, match="Give more of the id"):
@@ -107,6 +109,8 @@ def test_listing_filters_and_pages(runs, tmp_path):
         (b"not json", -32700, "PARSE_ERROR", None),
         (b'{"jsonrpc":"2.0","id":1,"method":"\xff"}', -32700, "PARSE_ERROR", None),
         (b'{"x":' + b"[" * 100_000, -32700, "PARSE_ERROR", None),
+        (b"[1,2", -32700, "PARSE_ERROR", None),
+        (b'{"jsonrpc":2,"id":1,"meth', -32700, "PARSE_ERROR", None),
         (b"[]", -32600, "INVALID_REQUEST", None),
         (b'{"id":7,"method":"hello"}', -32600, "INVALID_REQUEST", 7),
         (b'{"jsonrpc":"2.0","id":7}', -32600, "INVALID_REQUEST", 7),

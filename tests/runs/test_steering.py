@@ -86,3 +86,10 @@ def test_the_notify_command_gets_the_facts_as_data(runs, tmp_path):
     for event in ("question", "finished"):
         until(lambda file=tmp_path / event: file.exists() and file.read_text() == label)
         assert json.loads((tmp_path / f"{event}.json").read_text())["run"]["runId"] == run_id
+
+
+def test_a_notify_command_that_cannot_start_is_only_logged(runs):
+    runs.sidecar.configure(notify=["notify\0send"])
+    runs.wait(runs.start())
+    until(lambda: "notify.failed" in runs.sidecar.log())
+    assert runs.sidecar.answers()

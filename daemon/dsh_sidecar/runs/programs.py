@@ -26,7 +26,7 @@ async def output_of(argv: list[str], *, cwd: str, env: Mapping[str, str], stdin:
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
-        except OSError:
+        except (OSError, ValueError):
             return None
         try:
             await wait_exited(process.pid)

@@ -19,10 +19,19 @@ class _IdOnly(msgspec.Struct):
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
 
 
+def _decode_whole(line: bytes) -> Envelope:
+    try:
+        return _decode_envelope(line)
+    except msgspec.ValidationError:
+        # Decoding stops at the first wrong type. Broken syntax after it is the greater fault.
+        msgspec.json.decode(line, type=Raw)
+        raise
+
+
 def parse_envelope(line: bytes) -> Envelope | SidecarError:
     """An error carries the request's `id` in its data, where that could be read."""
     try:
-        message = _decode_envelope(line)
+        message = _decode_whole(line)
     except msgspec.ValidationError as error:
         cause = str(error)[:_MAX_CAUSE]
     except (ValueError, RecursionError) as error:
