@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from dsh_sidecar.keeper import output
@@ -70,6 +70,8 @@ def test_a_password_that_is_one_of_baros_own_words_does_not_change_the_verdict()
 
 @given(st.text(min_size=8, max_size=30).filter(str.isprintable), st.text(max_size=20), st.booleans())
 def test_masking_never_breaks_a_lines_json(credential, around, only_ascii):
+    # Hypothesis also draws the constants of our source, and the mask cannot hide itself.
+    assume("masked" not in credential)
     event = {"id": 7, "text": around + credential + around, "type": "activity"}
     masked = json.loads(saved([json.dumps(event, ensure_ascii=only_ascii).encode()], [credential]))
     assert credential not in masked.pop("text")
