@@ -44,6 +44,7 @@ def main():
                 scale.exit_to_answer(ours),
                 scale.many_runs(ours, recordings),
                 scale.long_run(ours, recordings),
+                scale.during_a_large_route(ours),
             )
     if "store" in options.only:
         with fresh() as ours:

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import select
 import sqlite3
 import statistics
 import time
@@ -9,6 +10,7 @@ from functools import partial
 
 from tests.bench.peers import meters
 from tests.bench.peers.workloads import recorded_lines
+from tests.routing.support import largest_route
 from tests.support.sidecar import Sidecar
 from tests.support.waiting import until
 
@@ -67,6 +69,19 @@ def many_runs(ours, recordings):
         client.result(cancel)
 
 
+def during_a_large_route(ours):
+    busy, other, waits = ours.sidecar.connect(), ours.sidecar.connect(), []
+    routing = busy.send("sage.route", **largest_route())
+    while not select.select([busy.socket], [], [], 0.002)[0]:
+        waits.append(meters.wall_ms(partial(other.call, "hello")))
+    busy.result(routing)
+    yield (
+        "During a route of 1,000 agents × 1,000 requirements: a request's median, ms",
+        statistics.median(waits),
+        20,
+    )
+
+
 def restart_ms(sidecar, is_ready=None):
     sidecar.kill()
     began = time.perf_counter()
@@ -105,9 +120,8 @@ def large_store(ours):
         measures = {
             "start-up": restart_ms,
             "`status`": lambda sidecar: meters.wall_ms(partial(sidecar.cli, "status")),
-            "a route": lambda sidecar: meters.wall_ms(
-                partial(sidecar.connect().call, "sage.route", config=CATALOG, task=TASK)
-            ),
+            "a route": _route_ms,
+            "the first route after a start": lambda sidecar: restart_ms(sidecar) and _route_ms(sidecar),
         }
         for name, measure in measures.items():
             times = meters.interleaved({size: partial(measure, store) for size, store in stores.items()}, 15)
@@ -116,6 +130,10 @@ def large_store(ours):
                 times["large"] / times["small"],
                 1.5,
             )
+
+
+def _route_ms(sidecar):
+    return meters.wall_ms(partial(sidecar.connect().call, "sage.route", config=CATALOG, task=TASK))
 
 
 def _fill(sidecar, ours, count):
