@@ -50,6 +50,18 @@ def test_a_killed_baro_gives_no_result_and_no_orphan(runs, process):
     assert not runs.baro.survivors()
 
 
+def test_a_shutdown_that_signals_keeper_and_baro_together_gives_interrupted(runs):
+    run_id = held_at_last_story(runs)
+    keeper, launcher = runs.sidecar.keeper_pid(run_id), runs.baro.runs()[0].pids["launcher"]
+    os.kill(keeper, signal.SIGSTOP)
+    until(lambda: psutil.Process(keeper).status() == psutil.STATUS_STOPPED)
+    os.kill(launcher, signal.SIGTERM)
+    until(lambda: not is_alive(launcher))
+    os.kill(keeper, signal.SIGTERM)
+    os.kill(keeper, signal.SIGCONT)
+    assert runs.outcome(run_id)["classification"] == "interrupted"
+
+
 def test_a_stopped_baro_is_still_cancelled(runs):
     run_id = held_at_last_story(runs)
     for pid in runs.baro.survivors():

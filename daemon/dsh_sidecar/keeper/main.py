@@ -118,10 +118,11 @@ class Keeper:
 
     def _read_signals(self) -> None:
         numbers = set(os.read(self._signals, _READ_BYTES))
-        if self._baro:
-            self._baro.reap()
+        # At shutdown baro is signalled together with us, so its death must not pass for its own doing.
         if numbers - {signal.SIGCHLD}:
             self._stop("interrupted")
+        if self._baro:
+            self._baro.reap()
 
     def _start(self) -> None:
         if self._baro or self._is_over:

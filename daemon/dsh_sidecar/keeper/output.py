@@ -38,7 +38,7 @@ class Output:
             self._is_overlong = not newline
         end = data.rfind(b"\n") + 1
         if end:
-            block = b"".join((self._partial, data[:end]))
+            block = b"".join((self._partial, memoryview(data)[:end]))
             self._partial.clear()
             self._keep(self._mask(block) if self._mask else block)
         self._partial += data[end:]

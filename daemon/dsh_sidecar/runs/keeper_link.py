@@ -100,7 +100,8 @@ def start_keeper(folder: RunFolder, request: Request, launch: Launch, *, output_
             stderr=fds[contract.STDERR],
             pass_fds=list(fds.values()),
             cwd="/",
-            env={},
+            # Without it, glibc gives back and faults in its heap again for every block of output.
+            env={"MALLOC_TRIM_THRESHOLD_": "524288"},
             start_new_session=True,
         )
     return KeeperLink(folder, child)

@@ -58,13 +58,8 @@ def print_table(title, header, rows):
         if isinstance(value, bool):
             return "met" if value else "**missed**"
         if isinstance(value, int | float):
-            return (
-                f"{value:,.0f}"
-                if value >= 100 or value == int(value)
-                else f"{value:.2g}"
-                if value < 1
-                else f"{value:.1f}"
-            )
+            decimals = 0 if value >= 100 or isinstance(value, int) else 1 if value >= 10 else 2
+            return f"{value:,.{decimals}f}"
         return value or ""
 
     print(f"\n### {title}\n")

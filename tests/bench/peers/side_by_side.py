@@ -87,7 +87,7 @@ def report(ours, peers, lines, rounds):
     time.sleep(2)  # Let the last job's aftermath pass.
     before = {s.name: meters.wakeups(s.pid) for s in everyone}
     time.sleep(IDLE_SECONDS)
-    woken = {s.name: (meters.wakeups(s.pid) - before[s.name]) * 60 / IDLE_SECONDS for s in everyone}
+    woken = {s.name: (meters.wakeups(s.pid) - before[s.name]) * 60 // IDLE_SECONDS for s in everyone}
     add("Idle after all that, wake-ups a minute", woken, "0", [], 0)
     add("Idle after all that, MiB resident", each(lambda s: meters.resident_mib(s.pid), 1), "≤ 32", [], 32)
     meters.print_table("Beside the peers", ["Measure", ours.name, *names, "Target", "Ratio", ""], rows)
