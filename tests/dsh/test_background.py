@@ -35,18 +35,24 @@ def test_a_background_run_is_a_job_that_its_own_session_steers(dsh, baro):
     assert (job["kind"], job["label"], job["status"]) == ("baro", "helpers", "running")
     assert job["id"] == "baro-1" or dsh.version == NEWEST
     [record] = until(lambda: baro.reached("S3"))
+    # The daemon hears of a story a moment after it starts, and until then refuses a message for it.
+    client = dsh.sidecar.connect()
+    until(
+        lambda: "running" in [story["state"] for story in client.call("run.get", runId=run_id)["stories"][2:]]
+    )
 
     stranger = live.turn("b", control("cancel", run_id), call("job_kill", job_id=job["id"]), call("job_list"))
     assert "is not a run of this session" in stranger[0]
     assert "another session" in stranger[1]
     assert "helpers" not in stranger[2]
 
-    _, waited, output = live.turn(
+    sent, waited, output = live.turn(
         "a",
         control("message", story_id="S3", text="Mind the tests"),
         control("wait", timeout_ms=1100),
         call("job_output", job_id="$JOB"),
     )
+    assert sent.startswith("The message was sent.")
     assert "- S3 running" in waited
     assert "S1" in output
     assert "[status: running" in output
