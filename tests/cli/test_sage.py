@@ -32,6 +32,7 @@ def test_a_task_is_routed_reported_and_shown_in_the_statistics(sage, tmp_path):
     assert all(text in shown for text in ("Below the minimum", "Left out: outsider"))
     assert "\x1b" not in shown
     route_id = re.search(r"sage report (\S+)", shown)[1]
+    assert "api=0.8" in sage("report", route_id, "success", "--score", "0.5").stderr
     assert "revision 1" in sage("report", route_id, "failure", "--cost", "0.3", "--time", "3m").stdout
     assert "already" in sage("report", route_id, "0.9").stdout
     row = r"^self +code +0\.80 +0\.[0-7]\d ± 0\.\d\d +1 +0\.[1-3]\d \(0\.10\) +[12]m\d\ds \(1m00s\)$"

@@ -40,7 +40,7 @@ def test_a_route_is_readable_and_its_lesson_survives_a_killed_daemon(dsh):
     dsh.sidecar.kill()
     route_id = re.match(r"routeId: (\S+)", plan)[1]
     [repeated] = live.turn("a", call("sage_report_outcome", routeId=route_id, outcome={"success": False}))
-    assert "reported before" in repeated
+    assert "nothing changed" in repeated
     assert dsh.sidecar.connect().call("sage.stats")["revision"] == 1
 
     logged = live.order("sessionEvents")

@@ -126,6 +126,12 @@ def test_an_unknown_route_is_not_found(shared_sidecar):
     assert refusal(client, "sage.orchestrate", routeId="../journal").code == "SAGE_ROUTE_NOT_FOUND"
 
 
+@pytest.mark.parametrize("method", ["sage.get", "sage.cancel"])
+def test_a_call_that_names_no_orchestration_is_told_what_to_give(shared_sidecar, method):
+    error = refusal(shared_sidecar.connect(), method)
+    assert (error.code, "`routeId`" in error.message) == ("INVALID_PARAMS", True)
+
+
 def test_a_failed_write_is_reported_and_can_be_repeated(sidecar, client):
     route_id = route(client, config=ALONE)
     path = sidecar.state / "sage" / "journal.jsonl"

@@ -28,6 +28,10 @@ def command(
     Example: dsh-sidecar sage report ROUTE success --score api=0.9 --cost 1.20 --time 14m
     """
     scores = [entry.rpartition("=") for entry in score or []]
+    if not all(name for name, _, _ in scores):
+        raise SidecarError(
+            "SAGE_ROUTE_OUTCOME_INVALID", "--score needs a requirement and its quality: api=0.8."
+        )
     outcome: dict[str, Any] = {
         "success": _score(result),
         "requirementScores": {name: float(_score(value)) for name, _, value in scores},

@@ -73,6 +73,8 @@ class Orchestrations:
         return await self._attend(admitted, params, caller) if isinstance(admitted, Context) else admitted
 
     async def get(self, ref: OrchestrationRef) -> Orchestration:
+        if not (ref.route_id or ref.request_id):
+            raise SidecarError("INVALID_PARAMS", "Give the orchestration's `routeId` or `requestId`.")
         prefix = ref.route_id
         found = {each.route_id: each for each in await table.matching(self._database, ref)}
         for route_id, context in self._held.items():
