@@ -76,9 +76,9 @@ def during_a_large_route(ours):
         waits.append(meters.wall_ms(partial(other.call, "hello")))
     busy.result(routing)
     yield (
-        "During a route of 1,000 agents × 1,000 requirements: a request's median, ms",
-        statistics.median(waits),
-        20,
+        "During a route of 1,000 agents × 1,000 requirements: the slowest request, ms",
+        max(waits),
+        1000,
     )
 
 
