@@ -3,9 +3,9 @@ from typing import Annotated
 import typer
 
 from dsh_sidecar.cli.options import Json, milliseconds
-from dsh_sidecar.cli.output import plain, print_json
+from dsh_sidecar.cli.output import print_json
 from dsh_sidecar.client.connection import call
-from dsh_sidecar.text import counted
+from dsh_sidecar.text import counted, plain
 
 _DAY_MS = 86_400_000
 

@@ -7,13 +7,13 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from dsh_sidecar.cli.output import plain
 from dsh_sidecar.cli.watching import watch_run
 from dsh_sidecar.demo.crash import crash_in_mid_run
 from dsh_sidecar.demo.delegation import GOAL, delegate_from_dsh, delegate_through_socket
 from dsh_sidecar.demo.lanes import learned_skills, route_tasks
 from dsh_sidecar.demo.stage import Stage, open_stage
 from dsh_sidecar.install.programs import find_dsh
+from dsh_sidecar.text import plain
 
 _MAX_WIDTH = 100
 _console = Console(highlight=False, markup=False, soft_wrap=True)

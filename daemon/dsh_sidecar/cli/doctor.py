@@ -5,10 +5,10 @@ from rich.console import Console
 from rich.text import Text
 
 from dsh_sidecar.cli.options import Json
-from dsh_sidecar.cli.output import plain, print_json
+from dsh_sidecar.cli.output import print_json
 from dsh_sidecar.install.doctor import examine
 from dsh_sidecar.install.findings import Finding
-from dsh_sidecar.text import counted
+from dsh_sidecar.text import counted, plain
 
 _LOOKS = {
     "ok": ("ok", "green"),

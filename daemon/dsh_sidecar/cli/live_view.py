@@ -11,8 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from dsh_sidecar.cli import describe
-from dsh_sidecar.cli.output import plain
 from dsh_sidecar.cli.prompting import can_prompt, open_prompt
+from dsh_sidecar.text import plain
 
 _PHASES = ("intake", "architect", "planning", "executing", "finalizing")
 _STORY_STYLES = {"running": "cyan", "merged": "green", "failed": "red", "suspended": "yellow"}

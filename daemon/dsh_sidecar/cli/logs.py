@@ -7,11 +7,10 @@ from typing import Annotated
 import typer
 
 from dsh_sidecar.cli.options import RunId
-from dsh_sidecar.cli.output import plain
 from dsh_sidecar.client.connection import call
 from dsh_sidecar.keeper.contract import STDERR
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.text import one_line
+from dsh_sidecar.text import one_line, plain
 
 _TEXT_FIELDS = ("text", "line", "error", "abort_reason", "reason", "message", "reasoning", "pr_url")
 _BOOKKEEPING = ("model_usage", "token_progress")

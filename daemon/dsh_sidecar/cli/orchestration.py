@@ -4,9 +4,10 @@ import time
 from typing import Any
 
 from dsh_sidecar.cli.describe import dollars
-from dsh_sidecar.cli.output import duration, plain, print_json, print_table
+from dsh_sidecar.cli.output import print_json, print_table
 from dsh_sidecar.client.connection import call
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.text import duration, plain
 
 _SHORT_ID = 13
 

@@ -4,9 +4,7 @@ import json
 import os
 import sys
 
-from dsh_sidecar.text import duration, plain
-
-__all__ = ["duration", "plain", "print_json", "print_table"]
+from dsh_sidecar.text import plain
 
 _MIN_LAST_COLUMN = 12
 

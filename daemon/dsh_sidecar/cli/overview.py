@@ -1,8 +1,9 @@
 """The table that `status` prints."""
 
 from dsh_sidecar.cli import describe
-from dsh_sidecar.cli.output import plain, print_json, print_table
+from dsh_sidecar.cli.output import print_json, print_table
 from dsh_sidecar.client.connection import connect
+from dsh_sidecar.text import plain
 
 RECENT = 10
 _ALL_LIVE = 1000

@@ -3,9 +3,10 @@ from typing import Any
 from dsh_sidecar.cli import describe
 from dsh_sidecar.cli.options import Json, RunId
 from dsh_sidecar.cli.orchestration import orchestration_instead, print_orchestration
-from dsh_sidecar.cli.output import plain, print_json
+from dsh_sidecar.cli.output import print_json
 from dsh_sidecar.client.connection import call
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.text import plain
 
 
 def command(run_id: RunId, as_json: Json = False) -> None:

@@ -1,12 +1,12 @@
 import sys
 
 from dsh_sidecar import paths
-from dsh_sidecar.cli.output import plain
 from dsh_sidecar.client.lifecycle import stop_daemon
 from dsh_sidecar.install.files import explaining_file_errors
 from dsh_sidecar.install.profiles import dsh_home, profiles_in
 from dsh_sidecar.install.service import remove_service
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.text import plain
 
 
 def command() -> None:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from dsh_sidecar.cli import describe
-from dsh_sidecar.cli.output import plain, print_json
+from dsh_sidecar.cli.output import print_json
 from dsh_sidecar.client.connection import connect
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.text import plain
 
 Run = dict[str, Any]
 

@@ -4,10 +4,11 @@ from typing import Annotated
 import typer
 
 from dsh_sidecar.cli.options import Json
-from dsh_sidecar.cli.output import plain, print_json
+from dsh_sidecar.cli.output import print_json
 from dsh_sidecar.cli.sage.inputs import Learner
 from dsh_sidecar.client.connection import call
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.text import plain
 
 
 def command(

@@ -3,10 +3,11 @@ from typing import Annotated, Any
 import typer
 
 from dsh_sidecar.cli.options import Json
-from dsh_sidecar.cli.output import plain, print_json, print_table
+from dsh_sidecar.cli.output import print_json, print_table
 from dsh_sidecar.cli.sage import amounts
 from dsh_sidecar.cli.sage.inputs import ConfigFile, Learner, read_object
 from dsh_sidecar.client.connection import call
+from dsh_sidecar.text import plain
 
 _MOST_EXCLUSIONS = 10
 

@@ -2,10 +2,11 @@ import time
 from typing import Any
 
 from dsh_sidecar.cli.options import Json
-from dsh_sidecar.cli.output import duration, plain, print_json, print_table
+from dsh_sidecar.cli.output import print_json, print_table
 from dsh_sidecar.cli.sage import amounts
 from dsh_sidecar.cli.sage.inputs import ConfigFile, Learner, read_object
 from dsh_sidecar.client.connection import call
+from dsh_sidecar.text import duration, plain
 
 _HEADER = ["AGENT", "SKILL", "DECLARED", "LEARNED", "OUTCOMES", "COST (QUOTED)", "TIME (QUOTED)"]
 
