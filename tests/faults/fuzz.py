@@ -8,7 +8,6 @@ That is coverage-guided. The tests run the same targets on seeded mutations of t
 import contextlib
 import importlib
 import json
-import os
 import sys
 import tempfile
 from pathlib import Path
@@ -33,7 +32,7 @@ MASKER = Masker([SECRET])
 
 def events(data):
     """Through the keeper's framing and masking, cut in two, and then the fold and the report."""
-    with open(os.memfd_create("stream"), "w+b") as file:
+    with tempfile.TemporaryFile() as file:
         output = Output(file.fileno(), cap=10**9, essential_marks=[], mask=MASKER.mask)
         output.take(data[: len(data) // 2])
         output.take(data[len(data) // 2 :])
@@ -62,7 +61,7 @@ def requests(data):
 
 
 def imports(data):
-    with open(os.memfd_create("import"), "w+b", buffering=0) as file, contextlib.suppress(SidecarError):
+    with tempfile.TemporaryFile(buffering=0) as file, contextlib.suppress(SidecarError):
         file.write(data)
         params = read_learning(f"/proc/self/fd/{file.fileno()}")
         parse_params(METHODS["sage.import"], msgspec.Raw(json.dumps(params).encode()))

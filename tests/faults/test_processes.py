@@ -158,12 +158,11 @@ def test_a_finished_run_leaves_no_process_or_descriptor_in_the_daemon(runs):
 
     def pipes_and_run_files():
         targets = [os.path.realpath(link) for link in Path(f"/proc/{daemon.pid}/fd").iterdir()]
-        return sorted(
-            target for target in targets if any(word in target for word in ("/runs/", "memfd", "pidfd"))
-        )
+        return sorted(target for target in targets if "/runs/" in target or "pipe:" in target)
 
+    before = pipes_and_run_files()
     run_id = runs.start()
     keeper = runs.sidecar.keeper_pid(run_id)
     runs.wait(run_id)
-    until(lambda: not pipes_and_run_files() and not daemon.children())
+    until(lambda: pipes_and_run_files() == before and not daemon.children())
     assert not is_alive(keeper)

@@ -1,7 +1,7 @@
 """Framing, the output cap and masking, without a process."""
 
 import json
-import os
+import tempfile
 
 import pytest
 from hypothesis import assume, given
@@ -15,7 +15,7 @@ SECRET = 'sk-9fK2/"é\\7Qx81LmZp04TtYv'
 
 
 def saved(chunks, credentials=(), cap=10**9):
-    with open(os.memfd_create("saved"), "w+b") as file:
+    with tempfile.TemporaryFile() as file:
         mask = Masker(list(credentials)).mask if credentials else None
         sink = output.Output(file.fileno(), cap=cap, essential_marks=[b'"story_merged"'], mask=mask)
         for chunk in chunks:

@@ -206,3 +206,9 @@ def test_retry_needs_the_credentials_again(runs):
     assert runs.outcome(again["runId"])["classification"] == "succeeded"
     first, second = runs.baro.runs()
     assert (second.argv, second.env["API_KEY"]) == (first.argv, "new-value")
+
+
+def test_an_environment_larger_than_a_pipe_reaches_baro(runs):
+    large = {f"NOTES_{n}": "some words " * 9000 for n in range(3)}
+    assert runs.outcome(runs.start(env=large))["classification"] == "succeeded"
+    assert large.items() <= runs.baro.runs()[0].env.items()

@@ -12,7 +12,7 @@ _USAGE_ERRORS = ("COMMAND_NOT_FOUND", "CREDENTIAL_EXPOSED", "RUN_NOT_FOUND", "RU
 
 def main() -> None:
     if sys.platform != "linux":
-        sys.exit("dsh-sidecar runs on Linux only: it needs Linux's subreapers and pidfds to leave no orphan.")
+        sys.exit("dsh-sidecar runs on Linux only: it needs Linux's subreapers and /proc to leave no orphan.")
     # A locale that lacks a character must not cost the rest of the output.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import select
 import signal
 import subprocess
 import sys
@@ -53,12 +52,16 @@ def stop_daemon() -> int | None:
             pid = connection.call("hello")["pid"]
     if not pid:
         return None
-    with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid)) as process:
-        signal.pidfd_send_signal(process.fileno(), signal.SIGTERM)
-        if not select.select([process], [], [], _PATIENCE)[0]:
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGTERM)
+    deadline = time.monotonic() + _PATIENCE
+    # Its descriptors go when it exits, even if nobody reaps it.
+    while os.path.lexists(f"/proc/{pid}/fd/0"):
+        if time.monotonic() > deadline:
             raise SidecarError(
                 "DAEMON_STUCK", f"The daemon did not stop. `kill -9 {pid}` is safe for its runs."
             )
+        time.sleep(_PAUSE / 5)
     return pid
 
 

@@ -29,7 +29,7 @@ class BaroProcess:
             argv,
             env,
             file_actions=[(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate(child_ends)],
-            setsid=True,
+            setpgroup=0,
             # Whatever started the daemon may have ignored or blocked signals, and that is inherited.
             setsigdef=signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP},
             setsigmask=(),

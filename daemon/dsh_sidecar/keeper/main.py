@@ -1,6 +1,6 @@
 """The keeper's life, in order: wait for `go`, start baro, relay, end the tree, publish the exit.
 
-Its orders arrive on stdin, from memory, so that a queued run keeps its credentials through a daemon
+Its orders arrive through a pipe on stdin, so that a queued run keeps its credentials through a daemon
 restart with none of them on disk.
 """
 

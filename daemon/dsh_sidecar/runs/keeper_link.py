@@ -90,12 +90,9 @@ def start_keeper(folder: RunFolder, request: Request, launch: Launch, *, output_
             "cap": output_cap,
             "essentialMarks": ESSENTIAL_MARKS,
         }
-        memory = stack.enter_context(open(os.memfd_create("orders"), "w+b"))
-        memory.write(marshal.dumps(orders))
-        memory.seek(0)
         child = subprocess.Popen(
             [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT, _IMPORT_ROOT, request.run_id],
-            stdin=memory,
+            stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=fds[contract.STDERR],
             pass_fds=list(fds.values()),
@@ -104,6 +101,9 @@ def start_keeper(folder: RunFolder, request: Request, launch: Launch, *, output_
             env={"MALLOC_TRIM_THRESHOLD_": "524288"},
             start_new_session=True,
         )
+    assert child.stdin
+    with child.stdin as pipe:
+        pipe.write(marshal.dumps(orders))
     return KeeperLink(folder, child)
 
 
