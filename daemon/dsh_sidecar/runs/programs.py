@@ -53,7 +53,7 @@ async def output_of(argv: list[str], *, cwd: str, env: Mapping[str, str], stdin:
 async def wait_exited(child: int) -> None:
     """For a child that has closed its output or been killed, and so is a moment from exiting."""
     pause = _FIRST_PAUSE
-    while not os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+    while not os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):  # noqa: ASYNC222 - WNOHANG
         await anyio.sleep(pause)
         pause = min(pause * 2, _LONGEST_PAUSE)
 
