@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from dsh_sidecar.demo.baro import Scenario, SimulatedBaro
+from dsh_sidecar.testing.baro import Scenario, SimulatedBaro
 from tests.support.repository import make_repository
 from tests.support.runs import Runs
 from tests.support.sidecar import Sidecar

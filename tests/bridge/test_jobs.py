@@ -2,7 +2,7 @@
 
 import pytest
 
-from dsh_sidecar.demo.baro import Scenario
+from dsh_sidecar.testing.baro import Scenario
 from tests.support.sidecar import RpcError
 from tests.support.waiting import until
 

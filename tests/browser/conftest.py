@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from dsh_sidecar.demo.baro import Scenario
+from dsh_sidecar.testing.baro import Scenario
 from tests.browser.tab import CHROMIUM, Tab, open_browser
 from tests.browser.web import Web
 from tests.support.dsh import NEWEST, OLDEST

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from dsh_sidecar.demo.baro import Scenario, Story
+from dsh_sidecar.testing.baro import Scenario, Story
 from tests.browser.tab import Tab, open_browser
 from tests.browser.web import Web
 from tests.support.dsh import NEWEST, OLDEST

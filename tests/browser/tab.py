@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect, sync_playwright
 
-from dsh_sidecar.demo.model import call, say, script
+from dsh_sidecar.testing.model import call, say, script
 from tests.support.waiting import until
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

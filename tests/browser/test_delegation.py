@@ -5,7 +5,7 @@ import re
 
 from playwright.sync_api import expect
 
-from dsh_sidecar.demo.baro import Scenario
+from dsh_sidecar.testing.baro import Scenario
 from tests.support.dsh import NEWEST
 from tests.support.waiting import until
 

@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from dsh_sidecar.demo.baro import Scenario, Story
+from dsh_sidecar.testing.baro import Scenario, Story
 from tests.support.dsh import OLDEST
 
 # For what does not depend on dsh's page. The oldest is the one that passes the text through YAML.

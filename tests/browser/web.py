@@ -5,7 +5,7 @@ import threading
 from contextlib import ExitStack
 from queue import SimpleQueue
 
-from dsh_sidecar.demo.baro import SimulatedBaro
+from dsh_sidecar.testing.baro import SimulatedBaro
 from tests.browser.unpacked import web_program
 from tests.support.dsh import PATIENCE_S, Dsh
 from tests.support.repository import make_repository

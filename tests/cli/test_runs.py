@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from dsh_sidecar.demo.baro import Scenario
+from dsh_sidecar.testing.baro import Scenario
 from tests.support.sidecar import CLI
 from tests.support.waiting import until
 

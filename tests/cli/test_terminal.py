@@ -2,7 +2,7 @@
 
 import re
 
-from dsh_sidecar.demo.baro import Scenario, Story
+from dsh_sidecar.testing.baro import Scenario, Story
 from tests.support.terminal import Terminal
 
 HOSTILE = "[red]x[/bold] \x1b]0;pwned\x07\x1b[2J\x9b31m\u202e {{y}} <b>"

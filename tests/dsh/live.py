@@ -8,7 +8,7 @@ from pathlib import Path
 
 from deepseek_harness import DeepSeekHarness
 
-from dsh_sidecar.demo.model import script
+from dsh_sidecar.testing.model import script
 from tests.browser.unpacked import web_program
 from tests.support.dsh import PATIENCE_S
 from tests.support.waiting import until

@@ -2,8 +2,8 @@
 
 import re
 
-from dsh_sidecar.demo.baro import Scenario
-from dsh_sidecar.demo.model import call, calls, echo, script
+from dsh_sidecar.testing.baro import Scenario
+from dsh_sidecar.testing.model import call, calls, echo, script
 from tests.dsh.live import LiveDsh
 from tests.support.dsh import NEWEST, OLDEST, PATIENCE_S, on
 from tests.support.waiting import until

@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dsh_sidecar.demo.baro import Scenario, Story
-from dsh_sidecar.demo.model import after, call, echo, say, script
+from dsh_sidecar.testing.baro import Scenario, Story
+from dsh_sidecar.testing.model import after, call, echo, say, script
 from tests.dsh.live import DriverError, LiveDsh
 from tests.support.dsh import NEWEST, OLDEST, PATIENCE_S, on
 from tests.support.sidecar import CLI

@@ -3,8 +3,8 @@
 import json
 import re
 
-from dsh_sidecar.demo.baro import Scenario
-from dsh_sidecar.demo.model import INPUT_TOKENS, OUTPUT_TOKENS, after, call, fail, for_model, script
+from dsh_sidecar.testing.baro import Scenario
+from dsh_sidecar.testing.model import INPUT_TOKENS, OUTPUT_TOKENS, after, call, fail, for_model, script
 from tests.dsh.live import MODEL, LiveDsh, WebDsh
 from tests.support.dsh import NEWEST, OLDEST, PATIENCE_S, on
 from tests.support.waiting import until

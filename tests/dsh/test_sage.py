@@ -3,8 +3,8 @@
 import json
 import re
 
-from dsh_sidecar.demo.baro import Scenario
-from dsh_sidecar.demo.model import call
+from dsh_sidecar.testing.baro import Scenario
+from dsh_sidecar.testing.model import call
 from tests.dsh.live import LiveDsh
 from tests.support.dsh import NEWEST, OLDEST, on
 

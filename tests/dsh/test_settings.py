@@ -2,8 +2,8 @@
 
 import time
 
-from dsh_sidecar.demo.baro import Scenario
-from dsh_sidecar.demo.model import call
+from dsh_sidecar.testing.baro import Scenario
+from dsh_sidecar.testing.model import call
 from tests.dsh.live import LiveDsh
 from tests.support.dsh import OLDEST, PATIENCE_S, on
 from tests.support.repository import make_repository

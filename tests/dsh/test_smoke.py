@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from dsh_sidecar import paths
-from dsh_sidecar.demo.model import call, script
+from dsh_sidecar.testing.model import call, script
 from tests.support.dsh import NEWEST, OLDEST, PATIENCE_S, on
 from tests.support.sidecar import CLI
 

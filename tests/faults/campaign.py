@@ -19,7 +19,7 @@ from pathlib import Path
 
 import psutil
 
-from dsh_sidecar.demo.baro import Scenario, SimulatedBaro
+from dsh_sidecar.testing.baro import Scenario, SimulatedBaro
 from tests.support.repository import make_repository
 from tests.support.runs import Runs
 from tests.support.sidecar import RpcError, Sidecar

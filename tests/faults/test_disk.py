@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from dsh_sidecar.demo.baro import Scenario
+from dsh_sidecar.testing.baro import Scenario
 from tests.support.runs import Runs
 from tests.support.sidecar import RpcError
 from tests.support.waiting import until

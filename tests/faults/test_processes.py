@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import dsh_sidecar
-from dsh_sidecar.demo.baro import Scenario
+from dsh_sidecar.testing.baro import Scenario
 from tests.support.sidecar import is_alive
 from tests.support.waiting import until
 

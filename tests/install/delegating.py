@@ -1,6 +1,6 @@
 """The proof that an installed plugin works: real dsh hands a goal to baro, and hears how it went."""
 
-from dsh_sidecar.demo.model import call, echo, script
+from dsh_sidecar.testing.model import call, echo, script
 
 
 def delegate(dsh, baro):

@@ -5,8 +5,8 @@ import stat
 
 import pytest
 
-from dsh_sidecar.demo.baro import Scenario
 from dsh_sidecar.install.shim import shim_source
+from dsh_sidecar.testing.baro import Scenario
 
 OTHER_PLUGINS = {
     "name": "dsh-profile-web",

@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 from dsh_sidecar.client.lifecycle import DAEMON_COMMAND
-from dsh_sidecar.demo.baro import Scenario
 from dsh_sidecar.install.unit_files import UNITS
+from dsh_sidecar.testing.baro import Scenario
 from tests.support.runs import Runs
 from tests.support.waiting import until
 

@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_sidecar.demo.baro import Scenario
 from dsh_sidecar.protocol.rpc import MAX_REQUEST_BYTES
 from dsh_sidecar.protocol.schemas import schema_files
+from dsh_sidecar.testing.baro import Scenario
 from tests.support.sidecar import RpcError, Sidecar
 
 ROOT = Path(__file__).parents[2]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dsh_sidecar.demo.baro import Scenario
+from dsh_sidecar.testing.baro import Scenario
 from tests.routing.support import agent, catalog, counts, lane, refusal, statuses, step, task
 from tests.support.waiting import until
 

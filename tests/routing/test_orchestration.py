@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dsh_sidecar.demo.baro import Scenario
+from dsh_sidecar.testing.baro import Scenario
 from tests.routing.support import (
     MARKER,
     agent,

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from dsh_sidecar.demo.baro import Scenario
+from dsh_sidecar.testing.baro import Scenario
 from tests.routing.support import (
     MARKER,
     agent,

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from dsh_sidecar.demo.baro import Scenario
+from dsh_sidecar.testing.baro import Scenario
 from tests.support.sidecar import CLI, is_alive
 from tests.support.waiting import until
 

@@ -2,7 +2,7 @@
 
 import json
 
-from dsh_sidecar.demo.baro import Replay, Scenario
+from dsh_sidecar.testing.baro import Replay, Scenario
 from tests.support.repository import make_repository
 from tests.support.shared import shared
 from tests.support.waiting import until

@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 
-from dsh_sidecar.demo.baro import Scenario
+from dsh_sidecar.testing.baro import Scenario
 from tests.support.repository import git, make_repository
 from tests.support.waiting import until
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from dsh_sidecar.demo.baro import Echo, Scenario
+from dsh_sidecar.testing.baro import Echo, Scenario
 from tests.support.repository import git, make_repository
 from tests.support.sidecar import RpcError
 from tests.support.waiting import until

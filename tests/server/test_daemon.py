@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from dsh_sidecar.demo.baro import Scenario, SimulatedBaro
+from dsh_sidecar.testing.baro import Scenario, SimulatedBaro
 from tests.support.repository import make_repository
 from tests.support.sidecar import CLI, is_alive
 

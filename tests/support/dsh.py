@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from dsh_sidecar.demo.model import ScriptedModel, dsh_environment
+from dsh_sidecar.testing.model import ScriptedModel, dsh_environment
 
 CHECKOUT = Path(__file__).parents[2]
 SHIM = CHECKOUT / "plugin_shim"

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dsh_sidecar.client.connection import call
-from dsh_sidecar.demo.baro import Scenario, Story
 from dsh_sidecar.demo.stage import Stage, wait_for
+from dsh_sidecar.testing.baro import Scenario, Story
 
 _STORIES = [Story("S1", "Add the multiply helper"), Story("S2", "Add the divide helper", ["S1"])]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from dsh_sidecar.client.connection import call
-from dsh_sidecar.demo.baro import Scenario, Story
 from dsh_sidecar.demo.stage import Stage
+from dsh_sidecar.testing.baro import Scenario, Story
 
 _TASKS = ("Add powers", "Add square roots", "Add percentages", "Add rounding")
 _LEARNER = "demo"

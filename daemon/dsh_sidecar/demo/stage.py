@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dsh_sidecar import paths
-from dsh_sidecar.demo.baro import SimulatedBaro
 from dsh_sidecar.keeper import tree
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.testing.baro import SimulatedBaro
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ import statistics
 import time
 from functools import partial
 
-from dsh_sidecar.demo.baro import Scenario, SimulatedBaro, Story
-from dsh_sidecar.demo.model import call, script
+from dsh_sidecar.testing.baro import Scenario, SimulatedBaro, Story
+from dsh_sidecar.testing.model import call, script
 from tests.bench.peers import meters
 from tests.support.dsh import OLDEST, Dsh
 from tests.support.runs import Runs

@@ -68,7 +68,7 @@ def serving_pid():
 
 
 def baro(name):
-    from dsh_sidecar.demo.baro import Scenario, SimulatedBaro
+    from dsh_sidecar.testing.baro import Scenario, SimulatedBaro
 
     return SimulatedBaro(Path(HOME, name, "bin"), Scenario(hold=["S3"], stubborn=True))
 

@@ -6,12 +6,12 @@ import sys
 import time
 from pathlib import Path
 
-from dsh_sidecar.demo.baro import endings
-from dsh_sidecar.demo.baro.execution import Execution
-from dsh_sidecar.demo.baro.host import GATE_POLL_SECONDS, Host, timestamp
-from dsh_sidecar.demo.baro.processes import Worker, leave_stubborn_process
-from dsh_sidecar.demo.baro.repository import start_branch
-from dsh_sidecar.demo.baro.scenario import Replay
+from dsh_sidecar.testing.baro import endings
+from dsh_sidecar.testing.baro.execution import Execution
+from dsh_sidecar.testing.baro.host import GATE_POLL_SECONDS, Host, timestamp
+from dsh_sidecar.testing.baro.processes import Worker, leave_stubborn_process
+from dsh_sidecar.testing.baro.repository import start_branch
+from dsh_sidecar.testing.baro.scenario import Replay
 
 
 def play(host: Host) -> None:

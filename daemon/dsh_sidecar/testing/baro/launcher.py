@@ -6,11 +6,11 @@ import signal
 import sys
 from pathlib import Path
 
-from dsh_sidecar.demo.baro.arguments import parse
-from dsh_sidecar.demo.baro.host import Host
-from dsh_sidecar.demo.baro.play import play
-from dsh_sidecar.demo.baro.record import Record, start_time
-from dsh_sidecar.demo.baro.scenario import Replay
+from dsh_sidecar.testing.baro.arguments import parse
+from dsh_sidecar.testing.baro.host import Host
+from dsh_sidecar.testing.baro.play import play
+from dsh_sidecar.testing.baro.record import Record, start_time
+from dsh_sidecar.testing.baro.scenario import Replay
 
 
 def main(folder: str) -> None:

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 
-from dsh_sidecar.demo.baro.host import Host
+from dsh_sidecar.testing.baro.host import Host
 
 # Long enough for any test, and still an end for one that a failed test left behind.
 _IDLE = ["sleep", "1800"]

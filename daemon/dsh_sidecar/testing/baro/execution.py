@@ -5,11 +5,11 @@ import sys
 import time
 from collections.abc import Iterator
 
-from dsh_sidecar.demo.baro.endings import STORY_ERRORS
-from dsh_sidecar.demo.baro.host import GATE_POLL_SECONDS, Host
-from dsh_sidecar.demo.baro.processes import Worker
-from dsh_sidecar.demo.baro.repository import commit_story
-from dsh_sidecar.demo.baro.scenario import Story
+from dsh_sidecar.testing.baro.endings import STORY_ERRORS
+from dsh_sidecar.testing.baro.host import GATE_POLL_SECONDS, Host
+from dsh_sidecar.testing.baro.processes import Worker
+from dsh_sidecar.testing.baro.repository import commit_story
+from dsh_sidecar.testing.baro.scenario import Story
 
 
 class Execution:

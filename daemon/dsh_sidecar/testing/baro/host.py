@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from dsh_sidecar.demo.baro.arguments import Invocation
-from dsh_sidecar.demo.baro.record import Record, gate
-from dsh_sidecar.demo.baro.scenario import Scenario
+from dsh_sidecar.testing.baro.arguments import Invocation
+from dsh_sidecar.testing.baro.record import Record, gate
+from dsh_sidecar.testing.baro.scenario import Scenario
 
 GATE_POLL_SECONDS = 0.02
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from dsh_sidecar.demo.baro import Echo, Replay, Scenario, SimulatedBaro
+from dsh_sidecar.testing.baro import Echo, Replay, Scenario, SimulatedBaro
 from tests.support.waiting import until
 
 

@@ -5,7 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from dsh_sidecar.demo.baro.scenario import Story
+from dsh_sidecar.testing.baro.scenario import Story
 
 _SETTINGS = ("user.name=Simulated baro", "user.email=baro@example.invalid", "commit.gpgsign=false")
 

@@ -10,14 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from dsh_sidecar.demo.baro.record import Record, gate, load_records
-from dsh_sidecar.demo.baro.scenario import Scenario
+from dsh_sidecar.testing.baro.record import Record, gate, load_records
+from dsh_sidecar.testing.baro.scenario import Scenario
 
 # Not a shell wrapper, which would add to the environment that the run records.
 _EXECUTABLE = """#!/usr/bin/env -S "{python}" -IS
 import sys
 sys.path.append({package_root!r})
-from dsh_sidecar.demo.baro.launcher import main
+from dsh_sidecar.testing.baro.launcher import main
 main({folder!r})
 """
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dsh_sidecar.demo.baro.scenario import Ending
+from dsh_sidecar.testing.baro.scenario import Ending
 
 STORY_ERRORS: dict[Ending, str] = {
     "stories_failed": "claude reported isError on result:success",

@@ -4,8 +4,8 @@ It calls no model, but it is as awkward to supervise as the real one: the same c
 tree, signals, lock file, questions and events, and real commits. It uses the standard library alone.
 """
 
-from dsh_sidecar.demo.baro.control import SimulatedBaro
-from dsh_sidecar.demo.baro.record import Record
-from dsh_sidecar.demo.baro.scenario import Echo, Replay, Scenario, Story
+from dsh_sidecar.testing.baro.control import SimulatedBaro
+from dsh_sidecar.testing.baro.record import Record
+from dsh_sidecar.testing.baro.scenario import Echo, Replay, Scenario, Story
 
 __all__ = ["Echo", "Record", "Replay", "Scenario", "SimulatedBaro", "Story"]

@@ -1,0 +1,1 @@
+"""Stand-ins for the two things that cost money: baro and the language model."""
