@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_sidecar.client.learning_files import read_learning
+from dsh_sidecar.learning.transfer import split_new_evidence
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.routing.transfer import split_new_evidence
 from dsh_sidecar.sage.snapshot import BetaSnapshot
 from tests.routing.support import (
     agent,

@@ -4,13 +4,13 @@ import msgspec
 
 from dsh_sidecar.bridge import arguments, guards, sage_wording
 from dsh_sidecar.bridge.host import ToolCall
+from dsh_sidecar.orchestration.planning import stays_with_caller
 from dsh_sidecar.protocol.dsh import CallResult
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.journal import Event
 from dsh_sidecar.protocol.orchestration import Orchestrate, Orchestrated, OrchestrationRef
 from dsh_sidecar.protocol.routing import Reported, ReportOutcome, Routed, RouteTask
 from dsh_sidecar.protocol.sage import RouteInput
-from dsh_sidecar.routing.orchestration.planning import stays_with_caller
 
 
 async def route(call: ToolCall, request: arguments.Route) -> CallResult:

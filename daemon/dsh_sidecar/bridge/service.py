@@ -13,11 +13,11 @@ from dsh_sidecar.bridge.delegation import delegate, provide
 from dsh_sidecar.bridge.host import Host, ToolCall
 from dsh_sidecar.bridge.panel import publish_panel
 from dsh_sidecar.bridge.shared import Shared
+from dsh_sidecar.orchestration.service import Routing
 from dsh_sidecar.protocol import dsh
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.orchestration import OrchestrationRef
 from dsh_sidecar.protocol.rpc import Caller, Empty
-from dsh_sidecar.routing.service import Routing
 from dsh_sidecar.runs.supervisor import Supervisor
 from dsh_sidecar.sage.validation import explain_invalid
 from dsh_sidecar.store.database import Database

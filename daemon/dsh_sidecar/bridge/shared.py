@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from dsh_sidecar.orchestration.service import Routing
 from dsh_sidecar.protocol.rpc import Caller
-from dsh_sidecar.routing.service import Routing
 from dsh_sidecar.runs.supervisor import Supervisor
 from dsh_sidecar.store.deliveries import Deliveries
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_sidecar.client.connection import call
-from dsh_sidecar.demo import model
 from dsh_sidecar.demo.stage import Stage, wait_for
 from dsh_sidecar.install.launch import own_record
 from dsh_sidecar.install.profiles import Profile
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.testing import model
 from dsh_sidecar.testing.baro import Scenario, Story
 
 GOAL = "Add addition and subtraction to the calculator, with tests"

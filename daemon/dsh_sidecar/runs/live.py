@@ -9,6 +9,7 @@ import msgspec
 from dsh_sidecar.baro import command
 from dsh_sidecar.baro.outcome import StopCause
 from dsh_sidecar.baro.report import Ending, Work, conclude
+from dsh_sidecar.clock import now_ms
 from dsh_sidecar.config import Config
 from dsh_sidecar.keeper import contract
 from dsh_sidecar.protocol.errors import SidecarError
@@ -18,7 +19,7 @@ from dsh_sidecar.runs.folder import NOTES, Notes, RunFolder
 from dsh_sidecar.runs.git import Branches, Repository
 from dsh_sidecar.runs.keeper_link import KeeperLink, kill_strays
 from dsh_sidecar.runs.questions import Questions
-from dsh_sidecar.runs.request import Request, now_ms
+from dsh_sidecar.runs.request import Request
 from dsh_sidecar.runs.stream import StreamReader
 from dsh_sidecar.text import counted, duration
 

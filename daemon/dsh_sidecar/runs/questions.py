@@ -6,11 +6,11 @@ import anyio
 
 from dsh_sidecar.baro import command
 from dsh_sidecar.baro.state import Folded
+from dsh_sidecar.clock import now_ms
 from dsh_sidecar.keeper import contract
 from dsh_sidecar.protocol.runs import Question
 from dsh_sidecar.runs.folder import NOTES, Notes, RunFolder
 from dsh_sidecar.runs.keeper_link import KeeperLink
-from dsh_sidecar.runs.request import now_ms
 
 # Answering keeps stdin open for steering. If baro asks on regardless, closing it makes baro give up.
 _MAX_UNATTENDED = 2

@@ -1,13 +1,13 @@
 """Checks what a client asks for, and settles it into a request that holds no credential."""
 
 import os
-import time
 from collections.abc import Mapping
 
 import anyio
 import msgspec
 
 from dsh_sidecar.baro import command
+from dsh_sidecar.clock import now_ms
 from dsh_sidecar.config import Config
 from dsh_sidecar.keeper.contract import FORMAT
 from dsh_sidecar.protocol.base import Message
@@ -50,10 +50,6 @@ class Launch(msgspec.Struct):
 
     def __repr__(self) -> str:
         return f"Launch({self.argv[0]!r})"
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def settle(start: StartRun, submitter_env: Mapping[str, str], config: Config) -> tuple[Request, Launch]:

@@ -4,10 +4,11 @@ from collections.abc import AsyncIterator
 
 import anyio
 
+from dsh_sidecar.clock import now_ms
 from dsh_sidecar.protocol.runs import Leftovers
 from dsh_sidecar.runs.folder import RunFolder
 from dsh_sidecar.runs.git import Repository
-from dsh_sidecar.runs.request import Request, now_ms
+from dsh_sidecar.runs.request import Request
 from dsh_sidecar.store import runs as table
 from dsh_sidecar.store.database import Database
 

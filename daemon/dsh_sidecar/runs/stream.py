@@ -6,9 +6,9 @@ from msgspec import Struct, field
 from dsh_sidecar import __version__
 from dsh_sidecar.baro.fold import fold, fold_after_stop
 from dsh_sidecar.baro.state import Folded
+from dsh_sidecar.clock import now_ms
 from dsh_sidecar.keeper import contract
 from dsh_sidecar.runs.folder import CHECKPOINT, KeeperStatus, RunFolder
-from dsh_sidecar.runs.request import now_ms
 
 _BLOCK_BYTES = 96 * 1024
 # Bounds what a new daemon must fold again.

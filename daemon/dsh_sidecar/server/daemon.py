@@ -13,9 +13,9 @@ from anyio.abc import TaskStatus
 from dsh_sidecar import __version__, paths
 from dsh_sidecar.bridge.service import open_bridge
 from dsh_sidecar.config import load_config
+from dsh_sidecar.orchestration.service import open_routing
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.rpc import Handler, Method
-from dsh_sidecar.routing.service import open_routing
 from dsh_sidecar.runs.supervisor import open_supervisor
 from dsh_sidecar.server import dsh_methods, run_methods, sage_methods
 from dsh_sidecar.server.listener import Listener, hold_lock

@@ -2,11 +2,11 @@
 
 import msgspec
 
+from dsh_sidecar.learning import transfer
+from dsh_sidecar.orchestration.service import Routing
 from dsh_sidecar.protocol import children, orchestration, routing
 from dsh_sidecar.protocol.orchestration import ListOrchestrations, OrchestrationList
 from dsh_sidecar.protocol.rpc import Caller, Empty, Handler, Method
-from dsh_sidecar.routing import transfer
-from dsh_sidecar.routing.service import Routing
 from dsh_sidecar.sage.validation import explain_invalid
 
 

@@ -6,12 +6,12 @@ import aiosqlite
 import msgspec
 from msgspec import Raw
 
+from dsh_sidecar.learning.learners import Learning
+from dsh_sidecar.learning.rests import Rests, without
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.journal import Event, RouteEvent
 from dsh_sidecar.protocol.routing import Reported, ReportOutcome
 from dsh_sidecar.protocol.sage import Decision, RouteInput, SageConfig, TaskOutcome
-from dsh_sidecar.routing.learning import Learning
-from dsh_sidecar.routing.rests import Rests, without
 from dsh_sidecar.sage.evidence import SELF_REPORT_WEIGHT, Evidence, PlanRecord
 from dsh_sidecar.sage.validation import check_evidence
 from dsh_sidecar.store import routes as table

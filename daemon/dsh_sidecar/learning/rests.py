@@ -3,9 +3,9 @@
 import aiosqlite
 import msgspec
 
+from dsh_sidecar.clock import now_ms
 from dsh_sidecar.protocol.routing import Resting
 from dsh_sidecar.protocol.sage import SageConfig
-from dsh_sidecar.runs.request import now_ms
 from dsh_sidecar.store import lanes as table
 
 _REST_MS = 15 * 60_000

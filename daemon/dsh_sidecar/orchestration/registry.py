@@ -9,6 +9,13 @@ from weakref import WeakValueDictionary
 import anyio
 from anyio.abc import TaskGroup
 
+from dsh_sidecar.clock import now_ms
+from dsh_sidecar.orchestration import admission, driver, judging, reports
+from dsh_sidecar.orchestration.context import KEPT_SECONDS, Context, Services, Signal
+from dsh_sidecar.orchestration.ledger import Ledger, replay
+from dsh_sidecar.orchestration.logs import Plans, PrivateLog, logs_in, seconds_left
+from dsh_sidecar.orchestration.planning import check_runnable
+from dsh_sidecar.orchestration.terms import POLICY_VIOLATION, renewed_terms
 from dsh_sidecar.protocol.children import ReportUsage
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.orchestration import (
@@ -21,14 +28,7 @@ from dsh_sidecar.protocol.orchestration import (
 from dsh_sidecar.protocol.rpc import Caller
 from dsh_sidecar.protocol.runs import Run
 from dsh_sidecar.protocol.sage import Decision, Task
-from dsh_sidecar.routing.orchestration import admission, driver, judging, reports
-from dsh_sidecar.routing.orchestration.context import KEPT_SECONDS, Context, Services, Signal
-from dsh_sidecar.routing.orchestration.ledger import Ledger, replay
-from dsh_sidecar.routing.orchestration.logs import Plans, PrivateLog, logs_in, seconds_left
-from dsh_sidecar.routing.orchestration.planning import check_runnable
-from dsh_sidecar.routing.orchestration.terms import POLICY_VIOLATION, renewed_terms
 from dsh_sidecar.runs.feed import KEPT_FINISHED
-from dsh_sidecar.runs.request import now_ms
 from dsh_sidecar.store import orchestrations as table
 from dsh_sidecar.store.lanes import Card
 

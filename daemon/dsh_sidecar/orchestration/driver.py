@@ -5,15 +5,15 @@ from collections import defaultdict
 import anyio
 import msgspec
 
+from dsh_sidecar.clock import now_ms
+from dsh_sidecar.learning.routes import has_unskilled_owner, route_event
+from dsh_sidecar.orchestration import judging, reports
+from dsh_sidecar.orchestration.baro_step import run_baro
+from dsh_sidecar.orchestration.child_step import ChildStep
+from dsh_sidecar.orchestration.context import Context
+from dsh_sidecar.orchestration.planning import needs_children, runnable_route
+from dsh_sidecar.orchestration.records import Attempt, Ending, Round
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.routing.orchestration import judging, reports
-from dsh_sidecar.routing.orchestration.baro_step import run_baro
-from dsh_sidecar.routing.orchestration.child_step import ChildStep
-from dsh_sidecar.routing.orchestration.context import Context
-from dsh_sidecar.routing.orchestration.planning import needs_children, runnable_route
-from dsh_sidecar.routing.orchestration.records import Attempt, Ending, Round
-from dsh_sidecar.routing.routes import has_unskilled_owner, route_event
-from dsh_sidecar.runs.request import now_ms
 from dsh_sidecar.store import orchestrations as table
 from dsh_sidecar.store.routes import RouteRow
 

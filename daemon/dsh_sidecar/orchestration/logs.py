@@ -8,7 +8,7 @@ from pathlib import Path
 import anyio
 import msgspec
 
-from dsh_sidecar.routing.orchestration.records import Brief, Record, Round
+from dsh_sidecar.orchestration.records import Brief, Record, Round
 from dsh_sidecar.store.lines import append_lines, read_lines
 
 log = logging.getLogger(__name__)

@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from dsh_sidecar.learning.rests import without
+from dsh_sidecar.learning.routes import NO_ROUTE, Routes, has_unskilled_owner
+from dsh_sidecar.orchestration import prompts
+from dsh_sidecar.orchestration.ledger import Ledger
+from dsh_sidecar.orchestration.terms import POLICY_VIOLATION, Terms
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.sage import Decision, RouteInput, SageConfig
-from dsh_sidecar.routing.orchestration import prompts
-from dsh_sidecar.routing.orchestration.ledger import Ledger
-from dsh_sidecar.routing.orchestration.terms import POLICY_VIOLATION, Terms
-from dsh_sidecar.routing.rests import without
-from dsh_sidecar.routing.routes import NO_ROUTE, Routes, has_unskilled_owner
 from dsh_sidecar.runs.supervisor import Supervisor
 
 if TYPE_CHECKING:

@@ -8,13 +8,13 @@ import aiosqlite
 import msgspec
 
 from dsh_sidecar.config import load_config
+from dsh_sidecar.learning.learners import Learning
+from dsh_sidecar.learning.rests import Rests
+from dsh_sidecar.learning.verdicts import run_evidence
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.routing import DEFAULT_LEARNER
 from dsh_sidecar.protocol.runs import Origin, Run, StartRun
 from dsh_sidecar.protocol.sage import Agent, SageConfig, default_agents
-from dsh_sidecar.routing.learning import Learning
-from dsh_sidecar.routing.rests import Rests
-from dsh_sidecar.routing.verdicts import run_evidence
 from dsh_sidecar.runs.supervisor import Supervisor
 from dsh_sidecar.sage.evidence import solo_plan
 from dsh_sidecar.sage.validation import check_config

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from dsh_sidecar.orchestration.ledger import Ledger
 from dsh_sidecar.protocol.orchestration import RequirementResult
-from dsh_sidecar.routing.orchestration.ledger import Ledger
 from dsh_sidecar.text import head_bytes, plain
 
 # baro refuses a longer goal.

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 from anyio import to_thread
 
+from dsh_sidecar.learning.learners import Learning, load_knowledge
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.routing import Export, Imported, ImportLearning
 from dsh_sidecar.protocol.sage import Agent, TaskOutcome
-from dsh_sidecar.routing.learning import Learning, load_knowledge
 from dsh_sidecar.sage.evidence import Evidence, solo_plan
 from dsh_sidecar.sage.snapshot import BetaBelief, BetaSnapshot
 from dsh_sidecar.sage.state import LearnerState
@@ -18,7 +18,7 @@ from dsh_sidecar.store import learning as table
 from dsh_sidecar.store.learning import Checkpoint
 
 if TYPE_CHECKING:
-    from dsh_sidecar.routing.knowledge import Knowledge
+    from dsh_sidecar.learning.knowledge import Knowledge
 
 T = TypeVar("T")
 

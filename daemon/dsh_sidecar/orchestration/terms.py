@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import msgspec
 
+from dsh_sidecar.clock import now_ms
+from dsh_sidecar.orchestration.lanes import in_lane
+from dsh_sidecar.orchestration.records import Attempt, Call, without_credentials
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.orchestration import Orchestrate
 from dsh_sidecar.protocol.runs import BaroSettings, Origin, StartRun
 from dsh_sidecar.protocol.sage import Agent, SageConfig, Task
-from dsh_sidecar.routing.lanes import in_lane
-from dsh_sidecar.routing.orchestration.records import Attempt, Call, without_credentials
 from dsh_sidecar.runs.environment import credentials_in, inherited
-from dsh_sidecar.runs.request import now_ms
 
 POLICY_VIOLATION = "SAGE_ORCHESTRATION_POLICY_VIOLATION"
 

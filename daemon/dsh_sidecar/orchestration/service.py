@@ -5,6 +5,15 @@ from contextlib import asynccontextmanager
 
 import anyio
 
+from dsh_sidecar.learning.learners import Learning, cannot_write
+from dsh_sidecar.learning.recovery import recover
+from dsh_sidecar.learning.rests import Rests
+from dsh_sidecar.learning.routes import Routes, new_route_id, route_event
+from dsh_sidecar.orchestration.context import Services
+from dsh_sidecar.orchestration.lanes import Lanes
+from dsh_sidecar.orchestration.logs import Plans
+from dsh_sidecar.orchestration.records import Round, brief_of
+from dsh_sidecar.orchestration.registry import Orchestrations
 from dsh_sidecar.protocol.routing import (
     DEFAULT_LEARNER,
     GetStats,
@@ -16,15 +25,6 @@ from dsh_sidecar.protocol.routing import (
 )
 from dsh_sidecar.protocol.runs import ListRuns, Run, StartRun
 from dsh_sidecar.protocol.sage import SageConfig
-from dsh_sidecar.routing.lanes import Lanes
-from dsh_sidecar.routing.learning import Learning, cannot_write
-from dsh_sidecar.routing.orchestration.context import Services
-from dsh_sidecar.routing.orchestration.logs import Plans
-from dsh_sidecar.routing.orchestration.records import Round, brief_of
-from dsh_sidecar.routing.orchestration.registry import Orchestrations
-from dsh_sidecar.routing.recovery import recover
-from dsh_sidecar.routing.rests import Rests
-from dsh_sidecar.routing.routes import Routes, new_route_id, route_event
 from dsh_sidecar.runs.supervisor import Supervisor
 from dsh_sidecar.sage.validation import check_config
 from dsh_sidecar.store import lanes as lane_tables

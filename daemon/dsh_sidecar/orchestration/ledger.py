@@ -2,10 +2,7 @@
 
 import msgspec
 
-from dsh_sidecar.protocol.journal import Event
-from dsh_sidecar.protocol.orchestration import RequirementResult
-from dsh_sidecar.protocol.sage import ExecutionState, RouteInput, Task
-from dsh_sidecar.routing.orchestration.records import (
+from dsh_sidecar.orchestration.records import (
     Attempt,
     Brief,
     Call,
@@ -15,6 +12,9 @@ from dsh_sidecar.routing.orchestration.records import (
     Record,
     Round,
 )
+from dsh_sidecar.protocol.journal import Event
+from dsh_sidecar.protocol.orchestration import RequirementResult
+from dsh_sidecar.protocol.sage import ExecutionState, RouteInput, Task
 from dsh_sidecar.sage.evidence import PlanRecord, StepRecord
 
 

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
+from dsh_sidecar.learning.learners import PERSISTENCE_UNCERTAIN, cannot_write
+from dsh_sidecar.learning.routes import Routes, new_route_id, route_event
+from dsh_sidecar.orchestration.logs import Plans
+from dsh_sidecar.orchestration.planning import runnable_route, stays_with_caller
+from dsh_sidecar.orchestration.records import Brief, Round, brief_of
+from dsh_sidecar.orchestration.terms import Terms, renewed_terms
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.journal import Event
 from dsh_sidecar.protocol.orchestration import Continuation, Orchestrate, Orchestrated
 from dsh_sidecar.protocol.sage import RouteInput, SageConfig
-from dsh_sidecar.routing.learning import PERSISTENCE_UNCERTAIN, cannot_write
-from dsh_sidecar.routing.orchestration.logs import Plans
-from dsh_sidecar.routing.orchestration.planning import runnable_route, stays_with_caller
-from dsh_sidecar.routing.orchestration.records import Brief, Round, brief_of
-from dsh_sidecar.routing.orchestration.terms import Terms, renewed_terms
-from dsh_sidecar.routing.routes import Routes, new_route_id, route_event
 from dsh_sidecar.sage.validation import check_config
 
 

@@ -26,7 +26,7 @@ from dsh_sidecar.store.journal import Journal
 from dsh_sidecar.store.learning import Checkpoint, Entry
 
 if TYPE_CHECKING:
-    from dsh_sidecar.routing.knowledge import Knowledge
+    from dsh_sidecar.learning.knowledge import Knowledge
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def cannot_write(error: OSError) -> SidecarError:
 
 def load_knowledge(revision: int, checkpoint: Checkpoint) -> "Knowledge":
     """Call it in a thread: the first call imports numpy."""
-    from dsh_sidecar.routing.knowledge import Knowledge
+    from dsh_sidecar.learning.knowledge import Knowledge
 
     return Knowledge(revision, checkpoint)
 

@@ -4,6 +4,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from dsh_sidecar.learning.verdicts import exceeds_quote, measured, spending_evidence
+from dsh_sidecar.orchestration.ledger import Ledger
+from dsh_sidecar.orchestration.records import Attempt
 from dsh_sidecar.protocol.journal import Event, ExecutionEvent
 from dsh_sidecar.protocol.orchestration import (
     Continuation,
@@ -13,9 +16,6 @@ from dsh_sidecar.protocol.orchestration import (
     RequirementView,
 )
 from dsh_sidecar.protocol.sage import TaskOutcome
-from dsh_sidecar.routing.orchestration.ledger import Ledger
-from dsh_sidecar.routing.orchestration.records import Attempt
-from dsh_sidecar.routing.verdicts import exceeds_quote, measured, spending_evidence
 from dsh_sidecar.sage.evidence import SELF_REPORT_WEIGHT, Evidence, PlanRecord
 from dsh_sidecar.store.learning import Entry
 

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 import anyio
 import msgspec
 
+from dsh_sidecar.learning.learners import Learning, cannot_write
+from dsh_sidecar.learning.rests import Rests
+from dsh_sidecar.learning.routes import Routes
+from dsh_sidecar.orchestration import reports
+from dsh_sidecar.orchestration.lanes import Lanes
+from dsh_sidecar.orchestration.ledger import Ledger
+from dsh_sidecar.orchestration.logs import PrivateLog
+from dsh_sidecar.orchestration.records import Attempt, Clock, Ending, Journaled, Record
+from dsh_sidecar.orchestration.terms import Terms, recalled_terms
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.journal import Event
 from dsh_sidecar.protocol.orchestration import Orchestration, Status
 from dsh_sidecar.protocol.rpc import Caller
 from dsh_sidecar.protocol.sage import Decision
-from dsh_sidecar.routing.lanes import Lanes
-from dsh_sidecar.routing.learning import Learning, cannot_write
-from dsh_sidecar.routing.orchestration import reports
-from dsh_sidecar.routing.orchestration.ledger import Ledger
-from dsh_sidecar.routing.orchestration.logs import PrivateLog
-from dsh_sidecar.routing.orchestration.records import Attempt, Clock, Ending, Journaled, Record
-from dsh_sidecar.routing.orchestration.terms import Terms, recalled_terms
-from dsh_sidecar.routing.rests import Rests
-from dsh_sidecar.routing.routes import Routes
 from dsh_sidecar.runs.supervisor import Supervisor
 from dsh_sidecar.text import duration
 

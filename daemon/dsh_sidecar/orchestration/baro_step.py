@@ -3,14 +3,14 @@
 import anyio
 import msgspec
 
+from dsh_sidecar.learning.verdicts import run_cost
+from dsh_sidecar.orchestration import judging, prompts
+from dsh_sidecar.orchestration.context import Context
+from dsh_sidecar.orchestration.records import Attempt
+from dsh_sidecar.orchestration.terms import POLICY_VIOLATION
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.runs import Run
 from dsh_sidecar.protocol.sage import TokenPrices
-from dsh_sidecar.routing.orchestration import judging, prompts
-from dsh_sidecar.routing.orchestration.context import Context
-from dsh_sidecar.routing.orchestration.records import Attempt
-from dsh_sidecar.routing.orchestration.terms import POLICY_VIOLATION
-from dsh_sidecar.routing.verdicts import run_cost
 from dsh_sidecar.store.runs import id_for_request
 
 

@@ -5,13 +5,13 @@ from typing import Any, Literal
 
 import msgspec
 
+from dsh_sidecar.learning.verdicts import run_cost, token_cost
+from dsh_sidecar.orchestration.records import Attempt
 from dsh_sidecar.protocol.base import Message
 from dsh_sidecar.protocol.children import ChildResult, ChildUsage
 from dsh_sidecar.protocol.orchestration import Ending, RequirementResult
 from dsh_sidecar.protocol.runs import Run
 from dsh_sidecar.protocol.sage import Fraction, TokenPrices
-from dsh_sidecar.routing.orchestration.records import Attempt
-from dsh_sidecar.routing.verdicts import run_cost, token_cost
 from dsh_sidecar.text import head_bytes
 
 _TEXT_BYTES = 16_000

@@ -5,13 +5,13 @@ from contextlib import suppress
 import anyio
 import msgspec
 
+from dsh_sidecar.orchestration import judging, prompts
+from dsh_sidecar.orchestration.context import Context
+from dsh_sidecar.orchestration.records import Attempt
 from dsh_sidecar.protocol.children import CHILD_RUN, CHILD_STOP, ChildError, ChildRef, ChildResult, RunChild
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.rpc import Caller
 from dsh_sidecar.protocol.sage import Agent
-from dsh_sidecar.routing.orchestration import judging, prompts
-from dsh_sidecar.routing.orchestration.context import Context
-from dsh_sidecar.routing.orchestration.records import Attempt
 
 _STOP_SECONDS = 10
 

@@ -1,0 +1,1 @@
+"""What SAGE has learned, kept durably: the learners, their routes, the journal and its transfer."""
