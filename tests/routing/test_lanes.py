@@ -8,12 +8,12 @@ import anyio
 import msgspec
 import pytest
 
-from dsh_sidecar.config import Config
 from dsh_sidecar.orchestration.service import open_routing
 from dsh_sidecar.protocol.routing import GetStats
 from dsh_sidecar.protocol.runs import StartRun
 from dsh_sidecar.protocol.sage import SageConfig
 from dsh_sidecar.runs.supervisor import open_supervisor
+from dsh_sidecar.settings.files import Config
 from dsh_sidecar.store.database import open_database
 from dsh_sidecar.testing.baro import Scenario
 from tests.routing.support import agent, catalog, counts, lane, learned, route, step, task, teach

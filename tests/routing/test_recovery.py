@@ -6,12 +6,12 @@ import threading
 
 import anyio
 
-from dsh_sidecar.config import Config
 from dsh_sidecar.learning import transfer
 from dsh_sidecar.orchestration.service import open_routing
 from dsh_sidecar.protocol.routing import ReportOutcome, RouteTask
 from dsh_sidecar.protocol.sage import Requirement, Task
 from dsh_sidecar.runs.supervisor import open_supervisor
+from dsh_sidecar.settings.files import Config
 from dsh_sidecar.store import journal as journal_module
 from dsh_sidecar.store import routes as routes_table
 from dsh_sidecar.store.database import open_database

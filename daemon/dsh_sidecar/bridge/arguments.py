@@ -4,9 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from dsh_sidecar.protocol.base import Params
-from dsh_sidecar.protocol.runs import Timeout, Words
-from dsh_sidecar.protocol.sage import Bid, ExecutionState, Fraction, Name, RouteInput, Task, TaskOutcome
+from dsh_sidecar.protocol.base import Name, Params
+from dsh_sidecar.protocol.runs import Words
+from dsh_sidecar.protocol.sage import Bid, ExecutionState, Fraction, RouteInput, Task, TaskOutcome
+from dsh_sidecar.protocol.settings import Timeout
 
 
 class Delegate(Struct, forbid_unknown_fields=True, kw_only=True):

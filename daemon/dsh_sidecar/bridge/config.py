@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Meta, field
 
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.protocol.runs import Dollars, Timeout, Wait
 from dsh_sidecar.protocol.sage import SageConfig
+from dsh_sidecar.protocol.settings import Dollars, Timeout, Wait
 from dsh_sidecar.sage.validation import check_config, explain_invalid
 
 # What model providers accept as a tool's name.

@@ -5,13 +5,13 @@ import typer
 from dsh_sidecar import __version__
 from dsh_sidecar.client.connection import call
 from dsh_sidecar.client.lifecycle import stop_daemon
-from dsh_sidecar.config import load_config
 from dsh_sidecar.install import service
 from dsh_sidecar.install.files import explaining_file_errors
 from dsh_sidecar.install.launch import own_record
 from dsh_sidecar.install.moving_in import import_learning, learning_to_import
 from dsh_sidecar.install.profiles import Profile, dsh_home, readable_profiles
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.settings.files import load_config
 from dsh_sidecar.text import plain
 
 

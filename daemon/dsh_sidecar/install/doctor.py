@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from dsh_sidecar import __version__, paths
-from dsh_sidecar.config import Config, load_config
 from dsh_sidecar.install import programs
 from dsh_sidecar.install.daemon_checks import check_daemon, check_service
 from dsh_sidecar.install.findings import Finding
 from dsh_sidecar.install.plugin_checks import check_plugins, check_settings_lock
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.settings.files import Config, load_config
 
 
 def examine() -> Iterator[Finding]:
@@ -21,7 +21,7 @@ def examine() -> Iterator[Finding]:
     findings, daemon_version = check_daemon()
     yield from findings
     yield from check_service()
-    yield programs.check_baro(config.command)
+    yield programs.check_baro(config.command or "baro")
     yield programs.check_git()
     yield programs.check_dsh()
     yield from check_settings_lock()

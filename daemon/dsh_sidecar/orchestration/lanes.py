@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 import aiosqlite
 import msgspec
 
-from dsh_sidecar.config import load_config
 from dsh_sidecar.learning.learners import Learning
 from dsh_sidecar.learning.rests import Rests
 from dsh_sidecar.learning.verdicts import run_evidence
@@ -18,6 +17,7 @@ from dsh_sidecar.protocol.sage import Agent, SageConfig, default_agents
 from dsh_sidecar.runs.supervisor import Supervisor
 from dsh_sidecar.sage.evidence import solo_plan
 from dsh_sidecar.sage.validation import check_config
+from dsh_sidecar.settings.layers import layer_of, resolve
 from dsh_sidecar.store import lanes as table
 from dsh_sidecar.store.lanes import Card
 from dsh_sidecar.store.learning import Entry
@@ -31,9 +31,7 @@ _DURATIONS_COUNTED = 15
 
 def in_lane(start: StartRun, lane: Agent) -> StartRun:
     """`start` with the lane's `args` after the usual ones, and its `env` on top."""
-    args = start.args
-    if lane.args:
-        args = [*(load_config().args if args is None else args), *lane.args]
+    args = resolve([layer_of(start), {"args": lane.args}]).args
     origin = msgspec.structs.replace(start.origin, lane=lane.agent_id)
     return msgspec.structs.replace(start, args=args, env=start.env | lane.env, origin=origin)
 

@@ -10,8 +10,9 @@ from dsh_sidecar.orchestration.lanes import in_lane
 from dsh_sidecar.orchestration.records import Attempt, Call, without_credentials
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.orchestration import Orchestrate
-from dsh_sidecar.protocol.runs import BaroSettings, Origin, StartRun
+from dsh_sidecar.protocol.runs import Origin, StartRun
 from dsh_sidecar.protocol.sage import Agent, SageConfig, Task
+from dsh_sidecar.protocol.settings import RunSettings
 from dsh_sidecar.runs.environment import credentials_in, inherited
 
 POLICY_VIOLATION = "SAGE_ORCHESTRATION_POLICY_VIOLATION"
@@ -62,7 +63,7 @@ class Terms:
             label=label,
             request_id=key,
             origin=Origin(session_id=params.session_id, route_id=route_id),
-            **{name: getattr(params, name) for name in BaroSettings.__struct_fields__},
+            **{name: getattr(params, name) for name in RunSettings.__struct_fields__},
         )
         return in_lane(start, lane)
 

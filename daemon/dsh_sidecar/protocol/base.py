@@ -1,10 +1,14 @@
 """The two shapes that every wire message takes."""
 
+from typing import Annotated
+
 import msgspec
+
+Name = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
 
 
 class Message(msgspec.Struct, rename="camel"):
-    """What the daemon sends or stores. Unknown fields are skipped, so a reader may be the older side."""
+    """What the daemon sends. Unknown fields are skipped, so a reader may be the older side."""
 
 
 class Params(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):

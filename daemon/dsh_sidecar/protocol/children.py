@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field
 
-from dsh_sidecar.protocol.base import Message, Params
+from dsh_sidecar.protocol.base import Message, Name, Params
 from dsh_sidecar.protocol.rpc import Empty, Method
-from dsh_sidecar.protocol.sage import Amount, Name, ToolFilter
+from dsh_sidecar.protocol.sage import Amount, ToolFilter
 
 Tokens = Annotated[int, Meta(ge=0, le=10**15)]
 

@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from dsh_sidecar.protocol.base import Message, Params
+from dsh_sidecar.protocol.base import Message, Name, Params
 from dsh_sidecar.protocol.journal import Event
 from dsh_sidecar.protocol.orchestration import Orchestration
 from dsh_sidecar.protocol.rpc import Empty, Method
-from dsh_sidecar.protocol.runs import Name, Run, StopReason, Words
+from dsh_sidecar.protocol.runs import Run, StopReason, Words
 
 ToolId = Literal["delegate", "provider", "control", "route", "orchestrate", "report"]
 

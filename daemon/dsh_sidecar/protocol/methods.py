@@ -1,6 +1,6 @@
-"""The daemon's own methods and the `run.*` methods."""
+"""The daemon's own methods and those of runs, the queue, lanes and spending."""
 
-from dsh_sidecar.protocol import runs
+from dsh_sidecar.protocol import lanes, review, runs
 from dsh_sidecar.protocol.rpc import Empty, Hello, Method
 
 HELLO = Method("hello", Empty, Hello, is_quick=True)
@@ -15,3 +15,11 @@ RUN_SEND = Method("run.send", runs.SendToStory, runs.Run)
 RUN_WATCH = Method("run.watch", runs.WatchRuns, runs.RunList)
 RUN_CHANGED = Method("run.changed", runs.RunsChanged, None)
 RUN_CLEAN = Method("run.clean", runs.CleanRuns, runs.Cleaned)
+RUN_DIFF = Method("run.diff", runs.DiffRun, review.Diff)
+RUN_LAND = Method("run.land", runs.LandRun, runs.Run)
+RUN_DISCARD = Method("run.discard", runs.DiscardRun, runs.Run)
+RUN_REVISE = Method("run.revise", runs.ReviseRun, runs.Run)
+QUEUE_PAUSE = Method("queue.pause", lanes.PauseQueue, lanes.LaneList)
+QUEUE_RESUME = Method("queue.resume", lanes.ResumeQueue, lanes.LaneList)
+LANE_LIST = Method("lane.list", Empty, lanes.LaneList)
+USAGE_GET = Method("usage.get", lanes.GetUsage, lanes.UsageTable)

@@ -4,18 +4,18 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from dsh_sidecar.protocol.base import Message, Params
+from dsh_sidecar.protocol.base import Message, Name, Params
 from dsh_sidecar.protocol.journal import Event
 from dsh_sidecar.protocol.routing import DEFAULT_LEARNER
 from dsh_sidecar.protocol.rpc import Empty, Method
-from dsh_sidecar.protocol.runs import BaroSettings
-from dsh_sidecar.protocol.sage import Bid, Decision, ExecutionState, Mode, Name, SageConfig, Task, TaskOutcome
+from dsh_sidecar.protocol.sage import Bid, Decision, ExecutionState, Mode, SageConfig, Task, TaskOutcome
+from dsh_sidecar.protocol.settings import RunSettings
 
 Status = Literal["planned", "self", "completed", "failed", "aborted", "replanned"]
 Ending = Literal["completed", "failed", "aborted", "blocked"]
 
 
-class Orchestrate(BaroSettings):
+class Orchestrate(RunSettings):
     """Give `task` to route and run it, or `routeId` to run or resume a plan.
 
     A repeated `requestId` joins the same orchestration. `children` says that the caller answers
@@ -33,10 +33,6 @@ class Orchestrate(BaroSettings):
     children: bool = False
     with_events: bool = False
     cwd: str | None = None
-
-    def __repr__(self) -> str:
-        # `env` holds credentials, and people paste logs into bug reports.
-        return f"Orchestrate(route_id={self.route_id!r}, env_names={list(self.env)})"
 
 
 class RequirementResult(Message, omit_defaults=True):

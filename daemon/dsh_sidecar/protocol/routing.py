@@ -4,18 +4,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from dsh_sidecar.protocol.base import Message, Params
+from dsh_sidecar.protocol.base import Message, Name, Params
 from dsh_sidecar.protocol.journal import Event
 from dsh_sidecar.protocol.rpc import Method
-from dsh_sidecar.protocol.sage import (
-    AgentStats,
-    Decision,
-    Fraction,
-    Name,
-    RouteInput,
-    SageConfig,
-    TaskOutcome,
-)
+from dsh_sidecar.protocol.sage import AgentStats, Decision, Fraction, RouteInput, SageConfig, TaskOutcome
 
 DEFAULT_LEARNER = "default"
 

@@ -4,7 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from dsh_sidecar.protocol.base import Message, Params
+from dsh_sidecar.protocol.base import Message, Name, Params
+from dsh_sidecar.protocol.lanes import Hold, Moment
+from dsh_sidecar.protocol.review import Base, ChangedFile, Review, ReviewNote
+from dsh_sidecar.protocol.settings import RunSettings
 
 RunState = Literal["queued", "running", "waiting", "finished"]
 Phase = Literal["intake", "architect", "planning", "executing", "finalizing"]
@@ -15,7 +18,10 @@ Classification = Literal[
     "limit_reached",
     "interrupted",
     "no_result",
+    "not_started",
+    "setup_failed",
     "succeeded",
+    "untested",
     "token_ceiling",
     "contract_open",
     "goal_rejected",
@@ -27,11 +33,22 @@ Classification = Literal[
     "failed",
 ]
 
-_MONTH_MS = 31 * 24 * 3600 * 1000
-Name = Annotated[str, Meta(min_length=1, max_length=200)]
-Wait = Annotated[int, Meta(ge=0, le=_MONTH_MS)]
-Timeout = Annotated[int, Meta(gt=0, le=_MONTH_MS)]
-Dollars = Annotated[float, Meta(gt=0, le=1e9)]
+# What to do after an outcome, as a code that an interface can word in its own language.
+NextAction = Literal[
+    "nothing",
+    "land",
+    "test_then_land",
+    "revise",
+    "retry",
+    "retry_later",
+    "log_in",
+    "pass_credentials",
+    "raise_limit",
+    "split_goal",
+    "fix_setup",
+    "push",
+]
+CostSource = Literal["reported", "priced", "unknown"]
 Words = Annotated[str, Meta(min_length=1, max_length=8000)]
 
 
@@ -60,7 +77,10 @@ class Progress(Message):
 
 
 class Usage(Message):
-    """A lower bound: baro does not report every model call, and some lanes report no cost."""
+    """A lower bound: baro does not report every model call.
+
+    A run's cost is what baro reported or, where it reported none, its tokens at the lane's prices.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -78,7 +98,7 @@ class Question(Message):
 
 
 class RunWarning(Message):
-    code: Literal["dirty_tree", "stalled", "output_dropped"]
+    code: Literal["dirty_tree", "stalled", "output_dropped", "files_left_out", "cost_unknown"]
     text: str
 
 
@@ -97,6 +117,26 @@ class Outcome(Message):
     provider_fault: Literal["rate_limit", "login"] | None = None
     # How long baro ran, without time in the queue or with the machine asleep.
     active_ms: int | None = None
+    reason: str = ""
+    next_step: str = ""
+    next_action: NextAction = "nothing"
+    # The first thousand of `filesChanged`.
+    files: list[ChangedFile] = field(default_factory=list)
+    files_changed: int = 0
+
+
+class Attempt(Message):
+    """One baro process of a run. `reason` says why it had this lane."""
+
+    lane: str
+    reason: str
+    classification: Classification | None = None
+    cost_usd: float | None = None
+    cost_source: CostSource = "unknown"
+    provider_fault: Literal["rate_limit", "login"] | None = None
+    started_at: int | None = None
+    finished_at: int | None = None
+    stream_path: str = ""
 
 
 class Origin(Params):
@@ -131,33 +171,32 @@ class Run(Message):
     stream_path: str
     baro_log_path: str | None
     outcome: Outcome | None
+    goal: str = ""
+    # The top of the work tree that holds `cwd`.
+    repository: str = ""
+    # Null only for a run from before workspaces.
+    base: Base | None = None
+    lane: str | None = None
+    attempts: list[Attempt] = field(default_factory=list)
+    # Null while it is live, and when it left no work.
+    review: Review | None = None
+    review_note: ReviewNote | None = None
+    hold: Hold | None = None
+    # The run that retried or revised this one.
+    followed_by: str | None = None
+    # The submitter's variables that were kept from the run as credentials.
+    withheld_env: list[str] = field(default_factory=list)
 
 
-class BaroSettings(Params, kw_only=True):
-    """How baro is run. What is left out falls back on config.toml."""
-
-    command: str | None = None
-    args: list[str] | None = None
-    env: dict[str, str] = field(default_factory=dict)
-    local_only: bool = True
-    dispose_grace_ms: Wait = 5000
-    question_timeout_ms: Wait | None = None
-    timeout_ms: Timeout | None = None
-    max_cost_usd: Dollars | None = None
-
-
-class StartRun(BaroSettings):
-    """A repeated `requestId` returns the same run."""
+class StartRun(RunSettings):
+    """A repeated `requestId` returns the same run. `after` names a run whose work this one starts from."""
 
     goal: str
     cwd: str
     label: str | None = None
     request_id: Name | None = None
     origin: Origin = field(default_factory=Origin)
-
-    def __repr__(self) -> str:
-        # `env` holds credentials, and people paste logs into bug reports.
-        return f"StartRun(cwd={self.cwd!r}, env_names={list(self.env)})"
+    after: Name | None = None
 
 
 class RunRef(Params):
@@ -166,16 +205,54 @@ class RunRef(Params):
     run_id: Name
 
 
-class RetryRun(RunRef):
+class FollowUp(RunRef, kw_only=True):
+    """A new run with a finished one's settings. Without `origin`, it is attended if that one was."""
+
     env: dict[str, str] = field(default_factory=dict)
+    lane: Name | None = None
     request_id: Name | None = None
+    origin: Origin | None = None
 
     def __repr__(self) -> str:
-        return f"RetryRun(run_id={self.run_id!r}, env_names={list(self.env)})"
+        return f"{type(self).__name__}(run_id={self.run_id!r}, env_names={list(self.env)})"
+
+
+class RetryRun(FollowUp):
+    """A run that was cut short goes on from what had merged, unless `fresh` is set."""
+
+    fresh: bool = False
+
+
+class ReviseRun(FollowUp):
+    text: Words
+
+
+class DiffRun(RunRef):
+    """`path` is a file or folder, counted from the top of the repository."""
+
+    stat: bool = False
+    path: str | None = None
+
+
+class LandRun(RunRef):
+    """`force` lands a run that did not complete. It never overrides a conflict or a failed check."""
+
+    into: Name | None = None
+    squash: bool = False
+    force: bool = False
+
+
+class DiscardRun(RunRef):
+    """`wrong` teaches the lane that its pass was a failure."""
+
+    wrong: bool = False
 
 
 class AnswerRun(RunRef):
+    """With `questionId`, the answer is refused unless that question is the one that waits."""
+
     text: Words
+    question_id: str | None = None
 
 
 class SendToStory(RunRef):
@@ -187,11 +264,22 @@ class ListRuns(Params):
     """Newest first. For the next page, pass the last `runId` as `before`."""
 
     state: RunState | Literal["live"] | None = None
+    # This directory, and those below it.
     cwd: str | None = None
+    # Any directory of a repository or of one of its worktrees.
+    repository: str | None = None
+    # When it was submitted or, once it has finished, when it ended.
+    since: Moment | None = None
+    until: Moment | None = None
+    # Found in the goal or the label, in any case.
+    text: Annotated[str, Meta(min_length=1, max_length=1000)] | None = None
+    review: Review | None = None
+    # Only the runs that failed and have not been retried, revised, landed or discarded.
+    failed: bool = False
     session_id: Name | None = None
     before: Name | None = None
     limit: Annotated[int, Meta(ge=1, le=1000)] = 20
-    # Leaves out the stories and the milestones.
+    # Leaves out the stories, the milestones and the changed files, and cuts the goal short.
     brief: bool = False
 
 
@@ -200,7 +288,10 @@ class WatchRuns(Params):
 
 
 class RunList(Message):
+    """`pendingReview` counts all the runs that await review, listed or not."""
+
     runs: list[Run]
+    pending_review: int = 0
 
 
 class RunsChanged(Message):

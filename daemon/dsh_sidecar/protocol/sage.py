@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from dsh_sidecar.protocol.base import Message, Params
+from dsh_sidecar.protocol.base import Message, Name, Params
 
 MAX_AGENTS = 1000
 MAX_REQUIREMENTS = 1000
@@ -15,7 +15,6 @@ SMALLEST, LARGEST = 1e-12, 1e15
 _MINUTE_MS = 60_000
 
 Mode = Literal["self", "handoff", "collaborate"]
-Name = Annotated[str, Meta(min_length=1, max_length=200)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=LARGEST)]
 Positive = Annotated[float, Meta(ge=SMALLEST, le=LARGEST)]

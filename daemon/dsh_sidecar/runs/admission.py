@@ -10,13 +10,13 @@ import os
 import msgspec
 
 from dsh_sidecar.baro.command import GOAL_FILE_FLAG
-from dsh_sidecar.config import Config
 from dsh_sidecar.keeper import contract
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.runs import Run
 from dsh_sidecar.runs.folder import GOAL, REQUEST, RESULT, RunFolder
 from dsh_sidecar.runs.keeper_link import KeeperLink, start_keeper
 from dsh_sidecar.runs.request import Launch, Request
+from dsh_sidecar.settings.files import Config
 from dsh_sidecar.store import runs as table
 from dsh_sidecar.store.database import Database
 

@@ -10,7 +10,6 @@ from dsh_sidecar.baro import command
 from dsh_sidecar.baro.outcome import StopCause
 from dsh_sidecar.baro.report import Ending, Work, conclude
 from dsh_sidecar.clock import now_ms
-from dsh_sidecar.config import Config
 from dsh_sidecar.keeper import contract
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.runs import Run, RunState, RunWarning
@@ -21,6 +20,7 @@ from dsh_sidecar.runs.keeper_link import KeeperLink, kill_strays
 from dsh_sidecar.runs.questions import Questions
 from dsh_sidecar.runs.request import Request
 from dsh_sidecar.runs.stream import StreamReader
+from dsh_sidecar.settings.files import Config
 from dsh_sidecar.text import counted, duration
 
 _STDERR_TAIL_BYTES = 8 * 1024

@@ -8,7 +8,6 @@ import msgspec
 
 from dsh_sidecar.baro import command
 from dsh_sidecar.clock import now_ms
-from dsh_sidecar.config import Config
 from dsh_sidecar.keeper.contract import FORMAT
 from dsh_sidecar.protocol.base import Message
 from dsh_sidecar.protocol.errors import SidecarError
@@ -16,6 +15,9 @@ from dsh_sidecar.protocol.runs import StartRun
 from dsh_sidecar.runs import git
 from dsh_sidecar.runs.environment import credentials_in, run_environment
 from dsh_sidecar.runs.programs import output_of
+from dsh_sidecar.settings.files import Config
+from dsh_sidecar.settings.layers import layer_of, resolve
+from dsh_sidecar.settings.programs import find_program
 from dsh_sidecar.text import one_line
 
 _LABEL_LENGTH = 80
@@ -58,9 +60,9 @@ def settle(start: StartRun, submitter_env: Mapping[str, str], config: Config) ->
     cwd = _checked_directory(start.cwd)
     env = run_environment(submitter_env, start.env)
     search_path = env.get("PATH", os.defpath)
-    program = _program(config.command if start.command is None else start.command, search_path)
-    args = config.args if start.args is None else start.args
-    flags = command.flags(args, cwd=cwd, local_only=start.local_only)
+    settings = resolve([layer_of(config), layer_of(start)])
+    program, args = find_program(settings.command, search_path), settings.args
+    flags = command.flags(args, cwd=cwd, local_only=settings.local_only)
     credentials = credentials_in(env)
     _refuse_credentials({"goal": goal, "label": start.label or "", "args": " ".join(args)}, credentials)
     settled = msgspec.structs.replace(
@@ -71,11 +73,10 @@ def settle(start: StartRun, submitter_env: Mapping[str, str], config: Config) ->
         command=program,
         args=args,
         env={},
-        question_timeout_ms=config.question_timeout_ms
-        if start.question_timeout_ms is None
-        else start.question_timeout_ms,
-        timeout_ms=start.timeout_ms or config.timeout_ms,
-        max_cost_usd=start.max_cost_usd or config.max_cost_usd,
+        dispose_grace_ms=settings.dispose_grace_ms,
+        question_timeout_ms=settings.question_timeout_ms,
+        timeout_ms=settings.timeout_ms,
+        max_cost_usd=settings.max_cost_usd,
     )
     request = Request(
         format=FORMAT,
@@ -112,26 +113,6 @@ def _checked_directory(cwd: str) -> str:
     if not os.access(cwd, os.W_OK | os.X_OK):
         raise SidecarError("CWD_INVALID", f"{shown} is not writable. Change its permissions, or `cwd`.")
     return cwd.rstrip("/") or "/"
-
-
-def _program(name: str, search_path: str) -> str:
-    shown = one_line(name, 300)
-    if "/" in name and not os.path.isabs(name):
-        raise SidecarError(
-            "COMMAND_NOT_FOUND", f"`command` {shown!r} is relative. Give a name on PATH or a full path."
-        )
-    # A relative entry would be looked up in the daemon's directory, not the submitter's.
-    for directory in filter(os.path.isabs, search_path.split(os.pathsep) if "/" not in name else ["/"]):
-        # Not shutil.which, whose module loads three compression libraries into the idle daemon.
-        if os.path.isfile(path := os.path.join(directory, name)) and os.access(path, os.X_OK):
-            return path
-    cause = "is not an executable file" if os.path.exists(name) else "was not found"
-    place = "" if "/" in name else " on PATH"
-    raise SidecarError(
-        "COMMAND_NOT_FOUND",
-        f"The command {shown!r} {cause}{place}. Install baro (`npm install -g baro-ai`), "
-        "or set `command` to its full path.",
-    )
 
 
 def _refuse_credentials(fields: dict[str, str], credentials: list[str]) -> None:

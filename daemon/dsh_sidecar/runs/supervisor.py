@@ -12,7 +12,6 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
-from dsh_sidecar.config import Config, load_config
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.runs import Cleaned, ListRuns, Origin, RetryRun, Run, StartRun
 from dsh_sidecar.runs import admission, retention
@@ -23,6 +22,7 @@ from dsh_sidecar.runs.live import LiveRun
 from dsh_sidecar.runs.notify import notify
 from dsh_sidecar.runs.queue import next_to_begin
 from dsh_sidecar.runs.request import Request, needs_goal_file, settle
+from dsh_sidecar.settings.files import Config, load_config
 from dsh_sidecar.store import runs as table
 from dsh_sidecar.store.database import Database
 

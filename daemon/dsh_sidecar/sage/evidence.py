@@ -5,8 +5,8 @@ from typing import Annotated
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from dsh_sidecar.protocol.base import Message
-from dsh_sidecar.protocol.sage import Agent, Amount, Fraction, Mode, Name, TaskOutcome
+from dsh_sidecar.protocol.base import Message, Name
+from dsh_sidecar.protocol.sage import Agent, Amount, Fraction, Mode, TaskOutcome
 
 # An `Amount` that has been multiplied by a load or a number of links.
 Scaled = Annotated[float, Meta(ge=0, le=1e18)]

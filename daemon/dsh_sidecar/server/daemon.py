@@ -12,7 +12,6 @@ from anyio.abc import TaskStatus
 
 from dsh_sidecar import __version__, paths
 from dsh_sidecar.bridge.service import open_bridge
-from dsh_sidecar.config import load_config
 from dsh_sidecar.orchestration.service import open_routing
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.rpc import Handler, Method
@@ -20,6 +19,7 @@ from dsh_sidecar.runs.supervisor import open_supervisor
 from dsh_sidecar.server import dsh_methods, run_methods, sage_methods
 from dsh_sidecar.server.listener import Listener, hold_lock
 from dsh_sidecar.server.systemd import report_to_systemd
+from dsh_sidecar.settings.files import load_config
 from dsh_sidecar.store.database import Database, open_database
 
 log = logging.getLogger(__name__)
