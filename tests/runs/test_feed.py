@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import anyio
 
-from dsh_sidecar.runs import feed as feed_module
+from dsh_sidecar import throttle
 from dsh_sidecar.runs.feed import Feed
 
 
@@ -24,7 +24,7 @@ def test_changes_within_a_second_travel_together_and_the_final_state_is_kept(mon
             feed.changed(run_id, lambda: SimpleNamespace(run_id=run_id, state=state))
 
         async with anyio.create_task_group() as tasks:
-            monkeypatch.setattr(feed_module, "anyio", SimpleNamespace(sleep=pause, Event=anyio.Event))
+            monkeypatch.setattr(throttle, "anyio", SimpleNamespace(sleep=pause))
             tasks.start_soon(read, feed.watch())
             change("a", "queued")
             await anyio.wait_all_tasks_blocked()

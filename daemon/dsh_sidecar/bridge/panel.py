@@ -9,8 +9,8 @@ from dsh_sidecar.bridge.shared import Shared
 from dsh_sidecar.protocol.dsh import DSH_PANEL, DaemonState, Panel
 from dsh_sidecar.protocol.orchestration import Orchestration
 from dsh_sidecar.protocol.rpc import Caller
+from dsh_sidecar.throttle import Throttle
 
-_INTERVAL_S = 1.0
 # On dsh 0.1 each document rewrites the user's settings file, so it is kept small.
 _MILESTONES_SHOWN = 30
 
@@ -35,10 +35,10 @@ async def publish_panel(caller: Caller, shared: Shared) -> None:
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(watch_runs)
         tasks.start_soon(watch_orchestrations)
+        throttle = Throttle()
         while True:
-            await changed.wait()
+            await throttle.wait(changed)
             changed = anyio.Event()
             # Read now, and not when the feed spoke, so that the two throttles do not add up.
             runs = [replace(run, milestones=run.milestones[-_MILESTONES_SHOWN:]) for run in feed.runs()]
             await caller.notify(DSH_PANEL.name, Panel(DaemonState(), runs, orchestrations))
-            await anyio.sleep(_INTERVAL_S)

@@ -31,13 +31,13 @@ from dsh_sidecar.protocol.sage import Decision, Task
 from dsh_sidecar.runs.feed import KEPT_FINISHED
 from dsh_sidecar.store import orchestrations as table
 from dsh_sidecar.store.lanes import Card
+from dsh_sidecar.throttle import Throttle
 
 log = logging.getLogger(__name__)
 
 _MAX_LIVE = 200
 # dsh allows a session 8 children. Two are left for the agent's own subagents.
 _CHILDREN_AT_ONCE = 6
-_WATCH_INTERVAL = 1.0
 
 
 class Orchestrations:
@@ -114,13 +114,12 @@ class Orchestrations:
 
     async def watch(self) -> AsyncGenerator[builtins.list[Orchestration]]:
         """The live orchestrations and the newest finished ones: now, and then at most once a second."""
+        throttle = Throttle(has_just_read=True)
         while True:
             changed = self._changed.event
             live = sum(not context.finished_at for context in self._held.values())
             yield await self.list(ListOrchestrations(limit=live + KEPT_FINISHED))
-            not_before = anyio.current_time() + _WATCH_INTERVAL
-            await changed.wait()
-            await anyio.sleep_until(not_before)
+            await throttle.wait(changed)
 
     def plan(self, route_id: str) -> tuple[Task, Decision] | None:
         """What a call with this id would run or resume."""

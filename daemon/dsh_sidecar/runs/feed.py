@@ -9,9 +9,9 @@ import anyio
 
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.runs import Run, RunsChanged
+from dsh_sidecar.throttle import Throttle
 
 KEPT_FINISHED = 5
-_INTERVAL = 1.0
 _MAX_UNREAD = 2500
 
 # A view is built only when somebody is about to see it.
@@ -43,15 +43,13 @@ class Watcher:
             self._has_unread.set()
 
     async def __aiter__(self) -> AsyncIterator[RunsChanged]:
-        if any(run.state != "finished" for run in self.snapshot):
-            await anyio.sleep(_INTERVAL)
+        throttle = Throttle(has_just_read=any(run.state != "finished" for run in self.snapshot))
         while True:
-            await self._has_unread.wait()
+            await throttle.wait(self._has_unread)
             if self._is_too_far_behind:
                 raise SidecarError("CLIENT_GONE", "The watcher stopped reading the feed.")
             unread, self._unread, self._has_unread = self._unread, {}, anyio.Event()
             yield RunsChanged([view() for view in unread.values()], self._feed.ids())
-            await anyio.sleep(_INTERVAL)
 
 
 class Feed:
