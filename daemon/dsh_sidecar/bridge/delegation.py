@@ -40,7 +40,7 @@ async def delegate(call: ToolCall, arguments: Delegate, requested_cwd: str | Non
         if not await call.admit(run_wording.approval_request(request)):
             return CallResult("Cancelled before baro was started.", stop_reason="aborted")
     run = await shared.routing.delegate(request, config.sage, environ)
-    await host.caller.notify(DSH_STARTED.name, CallRef(call.id))
+    await host.caller.notify(DSH_STARTED, CallRef(call.id))
 
     if background and not call.cancelled.is_set():
         shared.carried.drop(host.caller, call.id)

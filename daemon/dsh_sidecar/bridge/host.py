@@ -12,7 +12,7 @@ from dsh_sidecar.bridge import guards
 from dsh_sidecar.bridge.config import PluginConfig, parse_config
 from dsh_sidecar.bridge.jobs import JobBoard
 from dsh_sidecar.bridge.shared import Shared
-from dsh_sidecar.protocol.dsh import DSH_APPROVE, Approval, AskApproval, Attach, Call
+from dsh_sidecar.protocol.dsh import DSH_APPROVE, AskApproval, Attach, Call
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.rpc import PROTOCOL_VERSION, Caller
 
@@ -91,7 +91,7 @@ class ToolCall:
             question = AskApproval(self.id, lineage[-1].id, reason)
             outcome = "unasked"
             with suppress(SidecarError):
-                outcome = (await self.host.caller.request(DSH_APPROVE.name, question, Approval)).outcome
+                outcome = (await self.host.caller.request(DSH_APPROVE, question)).outcome
             if not self.cancelled.is_set():
                 guards.check_approval(outcome, lineage, audience)
         if self.cancelled.is_set():

@@ -13,7 +13,7 @@ import anyio
 
 from dsh_sidecar.bridge import run_wording, sage_wording
 from dsh_sidecar.bridge.shared import Shared
-from dsh_sidecar.protocol.dsh import DSH_JOB, Attach, JobEnd, JobRef, JobUpdate
+from dsh_sidecar.protocol.dsh import DSH_JOB, Attach, JobEnd, JobUpdate
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.orchestration import OrchestrationRef
 from dsh_sidecar.protocol.rpc import Caller
@@ -149,4 +149,4 @@ class JobBoard:
         return job_id
 
     async def _send(self, update: JobUpdate) -> str:
-        return (await self._caller.request(DSH_JOB.name, update, JobRef)).job_id
+        return (await self._caller.request(DSH_JOB, update)).job_id

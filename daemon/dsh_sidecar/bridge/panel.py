@@ -41,4 +41,4 @@ async def publish_panel(caller: Caller, shared: Shared) -> None:
             changed = anyio.Event()
             # Read now, and not when the feed spoke, so that the two throttles do not add up.
             runs = [replace(run, milestones=run.milestones[-_MILESTONES_SHOWN:]) for run in feed.runs()]
-            await caller.notify(DSH_PANEL.name, Panel(DaemonState(), runs, orchestrations))
+            await caller.notify(DSH_PANEL, Panel(DaemonState(), runs, orchestrations))

@@ -111,7 +111,7 @@ class Bridge:
     async def _serve(self, host: Host) -> None:
         try:
             if warning := host.warning():
-                await host.caller.notify(dsh.DSH_WARN.name, dsh.HostWarning(warning))
+                await host.caller.notify(dsh.DSH_WARN, dsh.HostWarning(warning))
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(publish_panel, host.caller, self._shared)
                 tasks.start_soon(host.jobs.follow)

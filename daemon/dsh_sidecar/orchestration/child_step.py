@@ -48,7 +48,7 @@ class ChildStep:
         """Whether there was a child to stop, and somebody to ask."""
         if self._context.host and self._planned.key in self._ledger.attempts:
             with anyio.move_on_after(_STOP_SECONDS), suppress(SidecarError):
-                await self._context.host.request(CHILD_STOP.name, ChildRef(self._planned.key), object)
+                await self._context.host.request(CHILD_STOP, ChildRef(self._planned.key))
                 return True
         return False
 
@@ -97,7 +97,7 @@ class ChildStep:
         )
         try:
             with context.working():
-                return await host.request(CHILD_RUN.name, request, ChildResult)
+                return await host.request(CHILD_RUN, request)
         except SidecarError as error:
             if error.code == "CLIENT_GONE":
                 return None

@@ -1,5 +1,6 @@
 """The plugin shim's side of the socket. The shim reports facts, and the daemon decides."""
 
+from types import NoneType
 from typing import Any, Literal
 
 from msgspec import field
@@ -167,6 +168,6 @@ DSH_ACT = Method("dsh.act", Act, Empty)
 # These go from the daemon to the shim.
 DSH_APPROVE = Method("dsh.approve", AskApproval, Approval)
 DSH_JOB = Method("dsh.job", JobUpdate, JobRef)
-DSH_STARTED = Method("dsh.started", CallRef, None)
-DSH_PANEL = Method("dsh.panel", Panel, None)
-DSH_WARN = Method("dsh.warn", HostWarning, None)
+DSH_STARTED = Method("dsh.started", CallRef, NoneType)
+DSH_PANEL = Method("dsh.panel", Panel, NoneType)
+DSH_WARN = Method("dsh.warn", HostWarning, NoneType)

@@ -10,6 +10,9 @@ _RPC_NUMBERS = {
 }
 _APPLICATION_ERROR = -32000
 
+# Besides these, every code with INVALID in it says that the input was wrong, and that nothing was done.
+_BAD_INPUT = ("COMMAND_NOT_FOUND", "CREDENTIAL_EXPOSED", "LANE_NOT_FOUND", "RUN_AMBIGUOUS", "RUN_NOT_FOUND")
+
 
 class SidecarError(Exception):
     """A refusal or a failure. `code` is stable; `message` names the cause and the next step."""
@@ -23,3 +26,7 @@ class SidecarError(Exception):
     @property
     def rpc_number(self) -> int:
         return _RPC_NUMBERS.get(self.code, _APPLICATION_ERROR)
+
+    @property
+    def exit_code(self) -> int:
+        return 2 if "INVALID" in self.code or self.code in _BAD_INPUT else 1

@@ -1,5 +1,7 @@
 """The daemon's own methods and those of runs, the queue, lanes and spending."""
 
+from types import NoneType
+
 from dsh_sidecar.protocol import lanes, review, runs
 from dsh_sidecar.protocol.rpc import Empty, Hello, Method
 
@@ -13,7 +15,7 @@ RUN_LIST = Method("run.list", runs.ListRuns, runs.RunList, is_quick=True)
 RUN_ANSWER = Method("run.answer", runs.AnswerRun, runs.Run)
 RUN_SEND = Method("run.send", runs.SendToStory, runs.Run)
 RUN_WATCH = Method("run.watch", runs.WatchRuns, runs.RunList)
-RUN_CHANGED = Method("run.changed", runs.RunsChanged, None)
+RUN_CHANGED = Method("run.changed", runs.RunsChanged, NoneType)
 RUN_CLEAN = Method("run.clean", runs.CleanRuns, runs.Cleaned)
 RUN_DIFF = Method("run.diff", runs.DiffRun, review.Diff)
 RUN_LAND = Method("run.land", runs.LandRun, runs.Run)

@@ -1,5 +1,6 @@
 """Running a plan: the call, its result and the view of it that `status` and the panel show."""
 
+from types import NoneType
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
@@ -127,4 +128,4 @@ SAGE_GET = Method("sage.get", OrchestrationRef, Orchestration)
 SAGE_CANCEL = Method("sage.cancel", OrchestrationRef, Orchestration)
 SAGE_LIST = Method("sage.list", ListOrchestrations, OrchestrationList)
 SAGE_WATCH = Method("sage.watch", Empty, OrchestrationList)
-SAGE_CHANGED = Method("sage.changed", OrchestrationList, None)
+SAGE_CHANGED = Method("sage.changed", OrchestrationList, NoneType)

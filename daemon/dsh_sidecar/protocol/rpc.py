@@ -1,7 +1,7 @@
 """JSON-RPC 2.0 envelopes, and what a method's handler sees of the other end."""
 
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
@@ -12,7 +12,8 @@ from dsh_sidecar.protocol.errors import SidecarError
 PROTOCOL_VERSION = 1
 MAX_REQUEST_BYTES = 8 * 1024 * 1024
 
-T = TypeVar("T")
+P = TypeVar("P", bound=msgspec.Struct)
+R = TypeVar("R")
 RequestId = str | int | float | None
 
 
@@ -49,16 +50,19 @@ class Envelope(Message, omit_defaults=True):
     error: Fault | UnsetType = UNSET
 
 
-class Method(msgspec.Struct, frozen=True):
-    """One entry of the public contract. Without a `result` type it is a notification."""
+class Method(msgspec.Struct, Generic[P, R], frozen=True):
+    """One entry of the public contract. With `NoneType` as its result it is a notification."""
 
     name: str
-    params: type[Any]
-    result: type[Any] | None
+    params: type[P]
+    result: type[R]
     # For methods whose callers expect another code than INVALID_PARAMS.
     explain_invalid: Callable[[msgspec.ValidationError], Exception] | None = None
     # Answered before the next request is read, so that a flood of them cannot pile up replies.
     is_quick: bool = False
+
+    def served_by(self, handler: "Callable[[P, Caller], Awaitable[R]]") -> "Endpoint":
+        return Endpoint(self, handler)
 
 
 class Caller(Protocol):
@@ -67,14 +71,18 @@ class Caller(Protocol):
     def environ(self) -> dict[str, str]:
         """The environment that the client's process was started with, credentials included."""
 
-    async def notify(self, method: str, params: object) -> None:
+    async def notify(self, method: Method[P, Any], params: P) -> None:
         """Waits while the client is behind in reading. Raises CLIENT_GONE."""
 
-    async def request(self, method: str, params: object, result_type: type[T]) -> T:
+    async def request(self, method: Method[P, R], params: P) -> R:
         """Calls a method of the client's. Raises the client's error, or CLIENT_GONE."""
 
     def attach(self, task: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Runs `task` from when the current handler has replied until the connection ends."""
 
 
-Handler = Callable[[Any, Caller], Awaitable[object]]
+class Endpoint(NamedTuple):
+    """Made by `Method.served_by`, where the two are checked against each other."""
+
+    method: Method[Any, Any]
+    handler: Callable[[Any, Caller], Awaitable[object]]

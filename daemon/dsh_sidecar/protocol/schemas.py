@@ -4,6 +4,7 @@ import importlib
 import json
 import pkgutil
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import msgspec
@@ -14,7 +15,7 @@ from dsh_sidecar.protocol.rpc import Fault, Method
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 
-def all_methods() -> list[Method]:
+def all_methods() -> list[Method[Any, Any]]:
     modules = [
         importlib.import_module(f"{protocol.__name__}.{m.name}")
         for m in pkgutil.iter_modules(protocol.__path__)
@@ -29,7 +30,7 @@ def schema_files() -> dict[str, str]:
     index: dict[str, dict[str, str]] = {}
     for method in all_methods():
         for part, kind in (("params", method.params), ("result", method.result)):
-            if kind is not None:
+            if kind is not NoneType:
                 if types.setdefault(kind.__name__, kind) is not kind:
                     raise TypeError(f"Two wire types are called {kind.__name__}. Rename one.")
                 index.setdefault(method.name, {})[part] = f"{kind.__name__}.json"

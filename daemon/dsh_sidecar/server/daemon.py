@@ -14,7 +14,7 @@ from dsh_sidecar import __version__, paths
 from dsh_sidecar.bridge.service import open_bridge
 from dsh_sidecar.orchestration.service import open_routing
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.protocol.rpc import Handler, Method
+from dsh_sidecar.protocol.rpc import Endpoint
 from dsh_sidecar.runs.supervisor import open_supervisor
 from dsh_sidecar.server import dsh_methods, run_methods, sage_methods
 from dsh_sidecar.server.listener import Listener, hold_lock
@@ -59,8 +59,8 @@ async def _serve_while_sound(listener: Listener, *, task_status: TaskStatus[None
     while True:
         async with open_database(Path(paths.state_dir(), "sidecar.db"), known_damaged=is_damaged) as database:
             try:
-                async with _open_routes(database) as routes, anyio.create_task_group() as tasks:
-                    tasks.start_soon(listener.serve, routes)
+                async with _open_endpoints(database) as endpoints, anyio.create_task_group() as tasks:
+                    tasks.start_soon(listener.serve, endpoints)
                     log.info("daemon.ready", extra={"version": __version__, "socket": listener.path})
                     if ready:
                         ready.pop()()
@@ -73,7 +73,7 @@ async def _serve_while_sound(listener: Listener, *, task_status: TaskStatus[None
 
 
 @asynccontextmanager
-async def _open_routes(database: Database) -> AsyncIterator[dict[str, tuple[Method, Handler]]]:
+async def _open_endpoints(database: Database) -> AsyncIterator[dict[str, Endpoint]]:
     async with (
         open_supervisor(database, load_config()) as supervisor,
         open_routing(database, supervisor) as routing,
@@ -81,7 +81,9 @@ async def _open_routes(database: Database) -> AsyncIterator[dict[str, tuple[Meth
     ):
         await supervisor.reattach()
         routing.orchestrations.resume()
-        handlers = (
-            run_methods.handlers(supervisor) | sage_methods.handlers(routing) | dsh_methods.handlers(bridge)
-        )
-        yield {method.name: (method, handler) for method, handler in handlers.items()}
+        endpoints = [
+            *run_methods.endpoints(supervisor),
+            *sage_methods.endpoints(routing),
+            *dsh_methods.endpoints(bridge),
+        ]
+        yield {endpoint.method.name: endpoint for endpoint in endpoints}

@@ -2,15 +2,15 @@
 
 from dsh_sidecar.bridge.service import Bridge
 from dsh_sidecar.protocol import dsh
-from dsh_sidecar.protocol.rpc import Handler, Method
+from dsh_sidecar.protocol.rpc import Endpoint
 
 
-def handlers(bridge: Bridge) -> dict[Method, Handler]:
-    return {
-        dsh.DSH_ATTACH: bridge.attach,
-        dsh.DSH_SESSION: bridge.change_session,
-        dsh.DSH_CALL: bridge.call,
-        dsh.DSH_CANCEL: bridge.cancel,
-        dsh.DSH_RECEIVED: bridge.received,
-        dsh.DSH_ACT: bridge.act,
-    }
+def endpoints(bridge: Bridge) -> list[Endpoint]:
+    return [
+        dsh.DSH_ATTACH.served_by(bridge.attach),
+        dsh.DSH_SESSION.served_by(bridge.change_session),
+        dsh.DSH_CALL.served_by(bridge.call),
+        dsh.DSH_CANCEL.served_by(bridge.cancel),
+        dsh.DSH_RECEIVED.served_by(bridge.received),
+        dsh.DSH_ACT.served_by(bridge.act),
+    ]

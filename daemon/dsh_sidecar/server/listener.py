@@ -9,10 +9,11 @@ from collections.abc import Iterator, Mapping
 
 import anyio
 import msgspec
+from anyio.abc import UNIXSocketStream
 
 from dsh_sidecar import paths
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.protocol.rpc import Fault, Handler, Method
+from dsh_sidecar.protocol.rpc import Endpoint, Fault
 from dsh_sidecar.server import peer
 from dsh_sidecar.server.connection import Connection
 
@@ -53,7 +54,7 @@ class Listener:
     def __init__(self, lock: int, inherited: socket.socket | None) -> None:
         self._lock = lock
         self._is_inherited = inherited is not None
-        self._socket = inherited or _bind(paths.socket_file())
+        self._socket = inherited or _bind(_usable(paths.socket_file()))
         self._waiting = anyio.CancelScope()
         self._clients = self._inode = 0
         self._advertise()
@@ -66,11 +67,7 @@ class Listener:
         """Listens anew if the socket was deleted, as it is with the runtime folder at logout."""
         if os.path.exists(self.path):
             return
-        try:
-            replacement = _bind(self.path)
-        except SidecarError:
-            replacement = _bind(paths.state_socket_file())
-        self._socket, self._is_inherited = replacement, False
+        self._socket, self._is_inherited = _bind(_usable(self.path)), False
         self._waiting.cancel()
         self._advertise()
         log.warning("socket.restored", extra={"path": self.path})
@@ -82,7 +79,7 @@ class Listener:
                 os.unlink(self.path)
         self._socket.close()
 
-    async def serve(self, routes: Mapping[str, tuple[Method, Handler]]) -> None:
+    async def serve(self, endpoints: Mapping[str, Endpoint]) -> None:
         async with anyio.create_task_group() as tasks:
             while True:
                 listening = self._socket
@@ -93,16 +90,14 @@ class Listener:
                     continue
                 try:
                     while True:
-                        tasks.start_soon(self._serve_client, listening.accept()[0], routes)
+                        tasks.start_soon(self._serve_client, listening.accept()[0], endpoints)
                 except BlockingIOError:
                     pass
                 except OSError as error:
                     log.warning("accept.failed", extra={"cause": error.strerror})
                     await anyio.sleep(_OVERLOAD_PAUSE)
 
-    async def _serve_client(
-        self, client: socket.socket, routes: Mapping[str, tuple[Method, Handler]]
-    ) -> None:
+    async def _serve_client(self, client: socket.socket, endpoints: Mapping[str, Endpoint]) -> None:
         self._clients += 1
         try:
             client.setblocking(False)
@@ -116,7 +111,8 @@ class Listener:
                     SidecarError("TOO_MANY_CLIENTS", f"{_MAX_CLIENTS} clients are connected. Close some."),
                 )
             else:
-                await Connection(client, routes).serve()
+                async with await UNIXSocketStream.from_socket(client) as stream:
+                    await Connection(stream, endpoints).serve()
         except Exception:
             log.exception("client.failed")
         finally:
@@ -133,6 +129,13 @@ class Listener:
             os.ftruncate(self._lock, len(text))
 
 
+def _usable(path: str) -> str:
+    """The runtime folder goes at logout, and only root can make it again. The state folder is always ours."""
+    with contextlib.suppress(OSError):
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    return path if os.access(os.path.dirname(path), os.W_OK | os.X_OK) else paths.state_socket_file()
+
+
 def _bind(path: str) -> socket.socket:
     if (size := len(os.fsencode(path))) > _MAX_PATH_BYTES:
         raise SidecarError(
@@ -142,7 +145,6 @@ def _bind(path: str) -> socket.socket:
         )
     listener = socket.socket(socket.AF_UNIX)
     try:
-        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         _clear(path)
         os.fchmod(listener.fileno(), 0o600)
         listener.bind(path)

@@ -1,9 +1,10 @@
 """One line an event, as `key=value` pairs, with a priority that the journal understands."""
 
-import contextlib
 import logging
 import os
 import sys
+from io import TextIOWrapper
+from logging.handlers import RotatingFileHandler
 
 import msgspec
 
@@ -37,19 +38,16 @@ def _quoted(value: object) -> str:
     return text if is_bare else msgspec.json.encode(text).decode()
 
 
-class _LogFile(logging.Handler):
-    """A private file that is rotated once. `logging.handlers` would add half a megabyte to the idle daemon."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        path = paths.log_file()
-        # A full disk must not turn a log line into a crash.
-        with contextlib.suppress(OSError), open(path, "ab", opener=paths.open_privately) as file:
-            file.write(f"{self.format(record)}\n".encode())
-            if file.tell() > _FILE_BYTES:
-                os.replace(path, f"{path}.1")
+class _PrivateLogFile(RotatingFileHandler):
+    def _open(self) -> TextIOWrapper:
+        return open(self.baseFilename, "a", encoding="utf-8", opener=paths.open_privately)
 
 
 def start_logging(*, to_file: bool) -> None:
-    handler = _LogFile() if to_file else logging.StreamHandler(sys.stderr)
+    handler = (
+        _PrivateLogFile(paths.log_file(), maxBytes=_FILE_BYTES, backupCount=1, delay=True)
+        if to_file
+        else logging.StreamHandler(sys.stderr)
+    )
     handler.setFormatter(_Formatter(for_journal=not to_file and "JOURNAL_STREAM" in os.environ))
     logging.basicConfig(level=logging.INFO, handlers=[handler])

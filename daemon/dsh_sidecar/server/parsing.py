@@ -1,12 +1,10 @@
 """Turns a client's line into a message, or into the error that says what is wrong with it."""
 
-from typing import Any
-
 import msgspec
 from msgspec import UNSET, Raw
 
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.protocol.rpc import Envelope, Method, RequestId
+from dsh_sidecar.protocol.rpc import Envelope, Method, P, R, RequestId
 
 _SHAPE = 'Send one object a line, like {"jsonrpc":"2.0","id":1,"method":"hello"}.'
 _MAX_CAUSE = 400
@@ -47,7 +45,7 @@ def parse_envelope(line: bytes) -> Envelope | SidecarError:
     return SidecarError("INVALID_REQUEST", f"Not a JSON-RPC 2.0 request: {cause}. {_SHAPE}", id=request_id)
 
 
-def parse_params(method: Method, params: Raw) -> Any:
+def parse_params(method: Method[P, R], params: Raw) -> P:
     try:
         return msgspec.json.decode(params if params and params != Raw(b"null") else b"{}", type=method.params)
     except (ValueError, RecursionError) as error:

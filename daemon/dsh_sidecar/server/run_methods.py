@@ -4,12 +4,12 @@ import os
 
 from dsh_sidecar import __version__
 from dsh_sidecar.protocol import methods
-from dsh_sidecar.protocol.rpc import PROTOCOL_VERSION, Caller, Empty, Handler, Hello, Method
+from dsh_sidecar.protocol.rpc import PROTOCOL_VERSION, Caller, Empty, Endpoint, Hello
 from dsh_sidecar.protocol.runs import ListRuns, RunList, WatchRuns
 from dsh_sidecar.runs.supervisor import Supervisor
 
 
-def handlers(supervisor: Supervisor) -> dict[Method, Handler]:
+def endpoints(supervisor: Supervisor) -> list[Endpoint]:
     async def hello(params: Empty, caller: Caller) -> Hello:
         return Hello(PROTOCOL_VERSION, __version__, os.getpid())
 
@@ -23,22 +23,24 @@ def handlers(supervisor: Supervisor) -> dict[Method, Handler]:
         async def relay() -> None:
             with watcher:
                 async for update in watcher:
-                    await caller.notify(methods.RUN_CHANGED.name, update)
+                    await caller.notify(methods.RUN_CHANGED, update)
 
         caller.attach(relay)
         # A run that finished long ago has left the feed.
         return RunList(watcher.snapshot or ([run] if run else []))
 
-    return {
-        methods.HELLO: hello,
-        methods.RUN_START: lambda params, caller: supervisor.start(params, caller.environ()),
-        methods.RUN_GET: lambda params, caller: supervisor.get(params.run_id),
-        methods.RUN_WAIT: lambda params, caller: supervisor.wait(params.run_id),
-        methods.RUN_CANCEL: lambda params, caller: supervisor.cancel(params.run_id),
-        methods.RUN_RETRY: lambda params, caller: supervisor.retry(params, caller.environ()),
-        methods.RUN_LIST: list_runs,
-        methods.RUN_ANSWER: lambda params, caller: supervisor.answer(params.run_id, params.text),
-        methods.RUN_SEND: lambda params, caller: supervisor.send(params.run_id, params.story_id, params.text),
-        methods.RUN_WATCH: watch,
-        methods.RUN_CLEAN: lambda params, caller: supervisor.clean(params.older_than_days),
-    }
+    return [
+        methods.HELLO.served_by(hello),
+        methods.RUN_START.served_by(lambda params, caller: supervisor.start(params, caller.environ())),
+        methods.RUN_GET.served_by(lambda params, caller: supervisor.get(params.run_id)),
+        methods.RUN_WAIT.served_by(lambda params, caller: supervisor.wait(params.run_id)),
+        methods.RUN_CANCEL.served_by(lambda params, caller: supervisor.cancel(params.run_id)),
+        methods.RUN_RETRY.served_by(lambda params, caller: supervisor.retry(params, caller.environ())),
+        methods.RUN_LIST.served_by(list_runs),
+        methods.RUN_ANSWER.served_by(lambda params, caller: supervisor.answer(params.run_id, params.text)),
+        methods.RUN_SEND.served_by(
+            lambda params, caller: supervisor.send(params.run_id, params.story_id, params.text)
+        ),
+        methods.RUN_WATCH.served_by(watch),
+        methods.RUN_CLEAN.served_by(lambda params, caller: supervisor.clean(params.older_than_days)),
+    ]

@@ -6,11 +6,11 @@ from dsh_sidecar.learning import transfer
 from dsh_sidecar.orchestration.service import Routing
 from dsh_sidecar.protocol import children, orchestration, routing
 from dsh_sidecar.protocol.orchestration import ListOrchestrations, OrchestrationList
-from dsh_sidecar.protocol.rpc import Caller, Empty, Handler, Method
+from dsh_sidecar.protocol.rpc import Caller, Empty, Endpoint, Method, P, R
 from dsh_sidecar.sage.validation import explain_invalid
 
 
-def handlers(service: Routing) -> dict[Method, Handler]:
+def endpoints(service: Routing) -> list[Endpoint]:
     learning, orchestrations = service.learning, service.orchestrations
 
     async def reset(params: routing.LearnerRef, caller: Caller) -> routing.Revision:
@@ -24,7 +24,7 @@ def handlers(service: Routing) -> dict[Method, Handler]:
 
         async def forward() -> None:
             async for views in lists:
-                await caller.notify(orchestration.SAGE_CHANGED.name, OrchestrationList(views))
+                await caller.notify(orchestration.SAGE_CHANGED, OrchestrationList(views))
 
         first = await anext(lists)
         caller.attach(forward)
@@ -34,21 +34,21 @@ def handlers(service: Routing) -> dict[Method, Handler]:
         orchestrations.note_usage(params)
         return Empty()
 
-    return {
-        _with_sage_codes(routing.SAGE_ROUTE): lambda params, caller: service.route(params),
-        _with_sage_codes(routing.SAGE_REPORT): lambda params, caller: service.report(params),
-        _with_sage_codes(routing.SAGE_STATS): lambda params, caller: service.stats(params),
-        _with_sage_codes(orchestration.SAGE_ORCHESTRATE): orchestrations.orchestrate,
-        routing.SAGE_EXPORT: lambda params, caller: transfer.export(learning, params.learner),
-        routing.SAGE_IMPORT: lambda params, caller: transfer.import_learning(learning, params),
-        routing.SAGE_RESET: reset,
-        orchestration.SAGE_GET: lambda params, caller: orchestrations.get(params),
-        orchestration.SAGE_CANCEL: lambda params, caller: orchestrations.cancel(params),
-        orchestration.SAGE_LIST: list_orchestrations,
-        orchestration.SAGE_WATCH: watch,
-        children.SAGE_USAGE: usage,
-    }
+    return [
+        _with_sage_codes(routing.SAGE_ROUTE).served_by(lambda params, caller: service.route(params)),
+        _with_sage_codes(routing.SAGE_REPORT).served_by(lambda params, caller: service.report(params)),
+        _with_sage_codes(routing.SAGE_STATS).served_by(lambda params, caller: service.stats(params)),
+        _with_sage_codes(orchestration.SAGE_ORCHESTRATE).served_by(orchestrations.orchestrate),
+        routing.SAGE_EXPORT.served_by(lambda params, caller: transfer.export(learning, params.learner)),
+        routing.SAGE_IMPORT.served_by(lambda params, caller: transfer.import_learning(learning, params)),
+        routing.SAGE_RESET.served_by(reset),
+        orchestration.SAGE_GET.served_by(lambda params, caller: orchestrations.get(params)),
+        orchestration.SAGE_CANCEL.served_by(lambda params, caller: orchestrations.cancel(params)),
+        orchestration.SAGE_LIST.served_by(list_orchestrations),
+        orchestration.SAGE_WATCH.served_by(watch),
+        children.SAGE_USAGE.served_by(usage),
+    ]
 
 
-def _with_sage_codes(method: Method) -> Method:
+def _with_sage_codes(method: Method[P, R]) -> Method[P, R]:
     return msgspec.structs.replace(method, explain_invalid=explain_invalid)
