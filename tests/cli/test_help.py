@@ -36,7 +36,7 @@ def test_the_shell_completes_verbs_and_options(sidecar):
         return sidecar.cli(env=asking).stdout.split()
 
     assert completions("dsh-sidecar fo") == ["follow"]
-    assert completions("dsh-sidecar run --max") == ["--max-cost"]
+    assert completions("dsh-sidecar run --max-c") == ["--max-cost"]
 
 
 def test_a_bare_status_loads_no_library(sidecar):

@@ -84,7 +84,7 @@ def test_a_detached_run_can_be_listed_shown_steered_cancelled_and_retried(runs):
     assert f"dsh-sidecar answer {run_id}" in cli("status").stdout
     assert cli("answer", run_id, "Yes").returncode == 0
     runs.until(run_id, lambda run: run["progress"]["completed"])
-    assert f"{run_id}  executing  1/3" in cli("status").stdout
+    assert f"{run_id}  executing 1/3" in cli("status").stdout
     assert "(pending: waits on S1)" in cli("show", run_id).stdout
     assert cli("send", run_id, "S1", "Use tabs").returncode == 0
     runs.until(run_id, lambda run: "Use tabs" in run["activity"])

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dsh_sidecar.client.lifecycle import DAEMON_COMMAND
+from dsh_sidecar.client.spawning import DAEMON_COMMAND
 from dsh_sidecar.install.unit_files import UNITS
 from dsh_sidecar.testing.baro import Scenario
 from tests.support.runs import Runs

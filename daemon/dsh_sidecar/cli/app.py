@@ -1,14 +1,17 @@
 """Builds the typer app, with only the verb that was asked for."""
 
 import importlib
+import sys
 from typing import Annotated
 
 import typer
 
 from dsh_sidecar import __version__
+from dsh_sidecar.protocol.errors import SidecarError
 
 _VERBS = (
-    *("run", "status", "show", "follow", "wait", "logs", "answer", "send", "cancel", "retry", "clean"),
+    *("run", "status", "show", "follow", "wait", "logs", "answer", "send", "cancel"),
+    *("diff", "land", "discard", "revise", "retry", "pause", "resume", "lanes", "usage", "clean"),
     *("sage", "setup", "uninstall", "doctor", "demo", "serve", "start", "stop"),
 )
 
@@ -30,7 +33,7 @@ def _root(
     """
 
 
-def run_app(args: list[str]) -> None:
+def run_app(args: list[str], *, as_json: bool) -> None:
     verbs = args[:1] if args and args[0] in _VERBS else _VERBS
     app = typer.Typer(
         callback=_root,
@@ -47,4 +50,10 @@ def run_app(args: list[str]) -> None:
         else:
             app.command(verb)(command)
     # A markdown list is text, not an option. The space that says so is trimmed from a goal later.
-    app([f" {arg}" if arg.startswith("- ") else arg for arg in args], prog_name="dsh-sidecar")
+    args = [f" {arg}" if arg.startswith("- ") else arg for arg in args]
+    try:
+        sys.exit(app(args, prog_name="dsh-sidecar", standalone_mode=not as_json))
+    except typer.TyperException as error:
+        raise SidecarError("INVALID_USAGE", error.format_message()) from None
+    except typer.Abort:
+        raise SidecarError("ABORTED", "You did not confirm it, so nothing was done.") from None

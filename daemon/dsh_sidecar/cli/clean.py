@@ -5,6 +5,8 @@ import typer
 from dsh_sidecar.cli.options import Json, milliseconds
 from dsh_sidecar.cli.output import print_json
 from dsh_sidecar.client.connection import call
+from dsh_sidecar.protocol.methods import RUN_CLEAN
+from dsh_sidecar.protocol.runs import CleanRuns
 from dsh_sidecar.text import counted, plain
 
 _DAY_MS = 86_400_000
@@ -25,17 +27,15 @@ def command(
 
     Example: dsh-sidecar clean --older-than 7d
     """
-    cleaned = call("run.clean", {"olderThanDays": older_than and older_than / _DAY_MS})
+    cleaned = call(RUN_CLEAN, CleanRuns(older_than and older_than / _DAY_MS))
     if as_json:
         print_json(cleaned)
         return
-    print(
-        f"Removed {counted(cleaned['runsRemoved'], 'finished run')}, {cleaned['bytesFreed'] / 1e6:,.1f} MB."
-    )
-    for left in cleaned["leftovers"]:
-        lines = [f"  worktree  {path}" for path in left["worktrees"]] + [
-            f"  branch    {b}" for b in left["branches"]
+    print(f"Removed {counted(cleaned.runs_removed, 'finished run')}, {cleaned.bytes_freed / 1e6:,.1f} MB.")
+    for left in cleaned.leftovers:
+        lines = [f"  worktree  {path}" for path in left.worktrees] + [
+            f"  branch    {b}" for b in left.branches
         ]
-        print(plain("\n".join([f"\nbaro left these in {left['repository']}:", *lines])))
-    if cleaned["leftovers"]:
+        print(plain("\n".join([f"\nbaro left these in {left.repository}:", *lines])))
+    if cleaned.leftovers:
         print("\nThey may hold work. Remove them with `git worktree remove` and `git branch -d`.")

@@ -14,7 +14,7 @@ def command(run_id: RunId, as_json: Json = False) -> None:
     """
     try:
         if as_json:
-            print_json(await_run(run_id, lambda run: None if run["outcome"] else print_json(run)))
+            print_json(await_run(run_id, lambda run: None if run.outcome else print_json(run)))
         else:
             print_outcome(watch_run(run_id), as_json=False)
     except KeyboardInterrupt:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -12,6 +11,7 @@ from rich.text import Text
 
 from dsh_sidecar.cli import describe
 from dsh_sidecar.cli.prompting import can_prompt, open_prompt
+from dsh_sidecar.protocol.runs import Question, Run, Story
 from dsh_sidecar.text import plain
 
 _PHASES = ("intake", "architect", "planning", "executing", "finalizing")
@@ -20,47 +20,49 @@ _FIXED_ROWS = 10
 
 
 @contextmanager
-def open_live_view() -> Iterator[Callable[[dict[str, Any]], None]]:
+def open_live_view() -> Iterator[Callable[[Run], None]]:
     console = Console()
-    shown: dict[str, Any] = {}
+    shown: Run | None = None
     live = Live(
         console=console,
         refresh_per_second=2,
         transient=True,
         get_renderable=lambda: _draw(shown, console) if shown else "",
     )
-    prompted_for: dict[str, Any] | None = None
+    prompted_for: Question | None = None
     prompt = ExitStack()
 
-    def show(run: dict[str, Any]) -> None:
-        nonlocal prompted_for
-        shown.update(run)
-        if run["question"] != prompted_for:
+    def show(run: Run) -> None:
+        nonlocal shown, prompted_for
+        shown = run
+        if run.question != prompted_for:
             prompt.close()
-            prompted_for = run["question"] if can_prompt() else None
+            prompted_for = run.question if can_prompt() else None
             if prompted_for:
                 # Redrawing would wipe out what is being typed.
                 live.stop()
                 console.print(Text(plain(describe.notices(run)[-1]), "yellow"))
-                prompt.enter_context(open_prompt(run["runId"]))
+                prompt.enter_context(open_prompt(run.run_id, prompted_for.id))
         if not prompted_for:
             live.start()
             live.refresh()
 
     with live, prompt:
         yield show
-    console.print(Group(_draw(shown, console), ""))
+    if shown:
+        console.print(Group(_draw(shown, console), ""))
 
 
-def _draw(run: dict[str, Any], console: Console) -> RenderableType:
+def _draw(run: Run, console: Console) -> RenderableType:
     parts: list[RenderableType] = [
-        _line((run["label"], "bold")),
+        _line((run.label, "bold")),
+        *_attempts(run),
         _phases(run, console.width),
         _totals(run, console.width),
     ]
-    parts += _stories(run["stories"], max(3, console.height - _FIXED_ROWS))
-    if run["activity"] and not run["outcome"]:
-        parts.append(_line((run["activity"], "dim")))
+    parts += _stories(run.stories, max(3, console.height - _FIXED_ROWS - len(run.attempts)))
+    if run.activity and not run.outcome:
+        parts.append(_line((run.activity, "dim")))
     return Group(*parts, *(Text(plain(notice), "yellow") for notice in describe.notices(run)))
 
 
@@ -68,17 +70,24 @@ def _line(*pieces: tuple[str, str]) -> Text:
     return Text.assemble(*((plain(text), style) for text, style in pieces), no_wrap=True, overflow="ellipsis")
 
 
-def _phases(run: dict[str, Any], width: int) -> Text:
-    if run["state"] == "queued":
-        return _line(("queued: waiting for its work tree or a free slot", "yellow"))
-    now = _PHASES.index(run["phase"])
-    outcome = run["outcome"]
+def _attempts(run: Run) -> list[Text]:
+    return [
+        _line((describe.attempt_line(number, attempt), "dim" if attempt.classification else ""))
+        for number, attempt in enumerate(run.attempts, 1)
+    ]
+
+
+def _phases(run: Run, width: int) -> Text:
+    if run.state == "queued":
+        return _line(("held" if run.hold else "queued: waiting for a free slot", "yellow"))
+    now = _PHASES.index(run.phase)
+    outcome = run.outcome
     # The marks carry the meaning where there is no colour.
     current = (
         ("▸", "bold cyan")
         if not outcome
         else ("✓", "green")
-        if outcome["stopReason"] == "completed"
+        if outcome.stop_reason == "completed"
         else ("✗", "red")
     )
     looks = [("✓", "green")] * now + [current] + [("·", "dim")] * (len(_PHASES) - now - 1)
@@ -86,35 +95,35 @@ def _phases(run: dict[str, Any], width: int) -> Text:
     return _line(*(pieces if sum(len(text) for text, _ in pieces) <= width else [pieces[now]]))
 
 
-def _totals(run: dict[str, Any], width: int) -> Table:
-    progress, cost = run["progress"], run["usage"]["costUsd"]
+def _totals(run: Run, width: int) -> Table:
+    progress, cost = run.progress, run.usage.cost_usd
     facts = [
-        f"{describe.story_count(run)} stories" if progress["total"] else "no stories yet",
-        *([describe.elapsed(run)] if run["startedAt"] else []),
+        f"{describe.story_count(run)} stories" if progress.total else "no stories yet",
+        *([describe.elapsed(run)] if run.started_at else []),
         *([] if cost is None else [f"≥ {describe.dollars(cost)}"]),
     ]
     bar = ProgressBar(
-        progress["total"] or 1, progress["completed"], width=min(30, width // 4), complete_style="cyan"
+        progress.total or 1, progress.completed, width=min(30, width // 4), complete_style="cyan"
     )
     row = Table.grid(padding=(0, 2))
     row.add_row(bar, _line((" · ".join(facts), "")))
     return row
 
 
-def _stories(stories: list[dict[str, Any]], room: int) -> list[RenderableType]:
-    shown = [story for story in stories if story["state"] != "dropped"]
+def _stories(stories: list[Story], room: int) -> list[RenderableType]:
+    shown = [story for story in stories if story.state != "dropped"]
     hidden = max(0, len(shown) - room)
     if hidden:
         urgency = {"failed": 0, "running": 1, "merged": 3}
-        shown = sorted(shown, key=lambda story: urgency.get(story["state"], 2))[:room]
+        shown = sorted(shown, key=lambda story: urgency.get(story.state, 2))[:room]
     lines: list[RenderableType] = [
         _line(
             (
-                f"  {describe.STORY_MARKS[story['state']]} {story['id']}",
-                _STORY_STYLES.get(story["state"], "dim"),
+                f"  {describe.STORY_MARKS[story.state]} {story.id}",
+                _STORY_STYLES.get(story.state, "dim"),
             ),
-            (f"  {story['title']}  ", ""),
-            (describe.story_detail(story, stories), "red" if story["error"] else "dim"),
+            (f"  {story.title}  ", ""),
+            (describe.story_detail(story, stories), "red" if story.error else "dim"),
         )
         for story in shown
     ]

@@ -1,16 +1,20 @@
 import json
-import os
 import shutil
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from dsh_sidecar.cli import describe
 from dsh_sidecar.cli.options import RunId
+from dsh_sidecar.cli.output import print_aside, styled
 from dsh_sidecar.client.connection import call
 from dsh_sidecar.keeper.contract import STDERR
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.text import one_line, plain
+from dsh_sidecar.protocol.methods import RUN_GET
+from dsh_sidecar.protocol.runs import Run, RunRef
+from dsh_sidecar.text import counted, one_line, plain
 
 _TEXT_FIELDS = ("text", "line", "error", "abort_reason", "reason", "message", "reasoning", "pr_url")
 _BOOKKEEPING = ("model_usage", "token_progress")
@@ -18,28 +22,66 @@ _BOOKKEEPING = ("model_usage", "token_progress")
 
 def command(
     run_id: RunId,
+    attempt: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Only this attempt, counted from 1.")
+    ] = None,
+    stderr: Annotated[bool, typer.Option("--stderr", help="Print only baro's stderr.")] = False,
+    setup: Annotated[bool, typer.Option("--setup", help="Print only the output of `setup`.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Print only the output of `check`.")] = False,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print baro's protocol stream as it was saved.")
+        bool, typer.Option("--json", help="Print only baro's protocol stream, as it was saved.")
     ] = False,
-    stderr: Annotated[bool, typer.Option("--stderr", help="Print baro's stderr instead.")] = False,
 ) -> None:
-    """Print what baro has written so far.
+    """Print what each attempt of a run has written so far.
 
     Example: dsh-sidecar logs 3fa9 --json | jq .type
     """
-    path = call("run.get", {"runId": run_id})["streamPath"]
-    if stderr:
-        path = f"{os.path.dirname(path)}/{STDERR}"
-    if not os.path.exists(path):
+    run = call(RUN_GET, RunRef(run_id))
+    asked = [part for part, is_asked in (("setup", setup), ("stderr", stderr), ("check", check)) if is_asked]
+    parts = asked or (["baro"] if as_json else ["setup", "baro", "check"])
+    logs = [
+        (f"{title}: {part}", part, file)
+        for title, stream in _attempts(run, attempt)
+        for part in parts
+        if (file := _file(stream, part)).exists()
+    ]
+    if not logs and run.started_at and not Path(run.stream_path).parent.exists():
         raise SidecarError(
-            "OUTPUT_GONE", f"{path} was deleted. `dsh-sidecar show {run_id}` still has the outcome."
+            "OUTPUT_GONE",
+            f"{run.stream_path} was deleted. `dsh-sidecar show {run_id}` still has the outcome.",
         )
-    with open(path, "rb") as file:
+    if not logs:
+        print_aside(f"Run {run.run_id} has no such output{'' if run.outcome else ' yet'}.")
+    for title, part, file in logs:
+        if len(logs) > 1 and not as_json:
+            print(styled(plain(f"== {title}"), "bold"))
+        _print_log(file, is_stream=part == "baro", as_json=as_json)
+
+
+def _attempts(run: Run, only: int | None) -> list[tuple[str, Path]]:
+    """Each one's title and stream. A run from before attempts has one stream of its own."""
+    found = [
+        (describe.attempt_title(number, attempt), Path(attempt.stream_path))
+        for number, attempt in enumerate(run.attempts, 1)
+    ] or [("Attempt 1", Path(run.stream_path))]
+    if only and only > len(found):
+        raise SidecarError(
+            "INVALID_PARAMS", f"Run {run.run_id} has had only {counted(len(found), 'attempt')}."
+        )
+    return [found[only - 1]] if only else found
+
+
+def _file(stream: Path, part: str) -> Path:
+    return {"baro": stream, "stderr": stream.parent / STDERR}.get(part, stream.parent / part / STDERR)
+
+
+def _print_log(path: Path, *, is_stream: bool, as_json: bool) -> None:
+    with path.open("rb") as file:
         if as_json and not sys.stdout.isatty():
             shutil.copyfileobj(file, sys.stdout.buffer)
             return
         lines = (line.decode(errors="replace").rstrip("\n") for line in file)
-        shown = lines if as_json or stderr else filter(None, map(_readable, lines))
+        shown = filter(None, map(_readable, lines)) if is_stream and not as_json else lines
         sys.stdout.writelines(f"{plain(line)}\n" for line in shown)
 
 

@@ -4,65 +4,50 @@ import io
 import os
 import sys
 
+from dsh_sidecar.cli.output import print_error
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.text import plain
-
-_USAGE_ERRORS = ("COMMAND_NOT_FOUND", "CREDENTIAL_EXPOSED", "RUN_NOT_FOUND", "RUN_AMBIGUOUS")
 
 
 def main() -> None:
     if sys.platform != "linux":
         sys.exit("dsh-sidecar runs on Linux only: it needs Linux's subreapers and /proc to leave no orphan.")
-    # A locale that lacks a character must not cost the rest of the output.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    _mend_standard_streams()
     try:
         try:
             _dispatch(sys.argv[1:])
         finally:
             sys.stdout.flush()
-    except SidecarError as error:
-        print(f"error: {plain(error.message)}", file=sys.stderr)
-        sys.exit(2 if "INVALID" in error.code or error.code in _USAGE_ERRORS else 1)
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:
         os._exit(141)  # As SIGPIPE would. A normal exit would try the flush again.
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        os._exit(1)
+
+
+def _mend_standard_streams() -> None:
+    # In this order each takes its own descriptor, which the daemon's socket would otherwise get.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    # A locale that lacks a character must not cost the rest of the output.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
 
 
 def _dispatch(args: list[str]) -> None:
-    # Scripts and prompts run these two all day, and typer would triple their cost.
-    if args in (["status"], ["status", "--json"]):
-        from dsh_sidecar.cli.overview import print_overview
+    as_json = "--json" in (args[: args.index("--")] if "--" in args else args)
+    try:
+        # Scripts and prompts run this all day, and typer would triple its cost.
+        if args in (["status"], ["status", "--json"]):
+            from dsh_sidecar.cli.overview import print_overview
 
-        print_overview(as_json="--json" in args)
-    elif args[:1] == ["run"] and (options := _plain_run_options(args[1:])):
-        from dsh_sidecar.cli.submitting import submit_goal
-
-        submit_goal(
-            options["goal"],
-            cwd=options.get("--cwd", "."),
-            program=options.get("--command"),
-            detach="--detach" in options,
-            as_json="--json" in options,
-        )
-    else:
-        from dsh_sidecar.cli.app import run_app
-
-        run_app(args)
-
-
-def _plain_run_options(args: list[str]) -> dict[str, str] | None:
-    """A goal and the commonest options. None for anything else, errors included, which typer explains."""
-    options = {}
-    remaining = iter(args)
-    for arg in remaining:
-        if arg in ("--detach", "--json"):
-            options[arg] = ""
-        elif arg in ("--cwd", "--command") and (value := next(remaining, None)):
-            options[arg] = value
-        elif arg.startswith("-") or "goal" in options:
-            return None
+            print_overview({}, as_json=as_json)
         else:
-            options["goal"] = arg
-    return options if "goal" in options else None
+            from dsh_sidecar.cli.app import run_app
+
+            run_app(args, as_json=as_json)
+    except SidecarError as error:
+        print_error(error, as_json=as_json)
+        sys.exit(error.exit_code)

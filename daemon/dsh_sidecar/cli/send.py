@@ -5,6 +5,8 @@ import typer
 from dsh_sidecar.cli.options import Json, RunId
 from dsh_sidecar.cli.output import print_json
 from dsh_sidecar.client.connection import call
+from dsh_sidecar.protocol.methods import RUN_SEND
+from dsh_sidecar.protocol.runs import SendToStory
 
 
 def command(
@@ -17,5 +19,5 @@ def command(
 
     Example: dsh-sidecar send 3fa9 S2 "Reuse the parser in src/csv.py"
     """
-    run = call("run.send", {"runId": run_id, "storyId": story, "text": text})
+    run = call(RUN_SEND, SendToStory(run_id, story, text))
     print_json(run) if as_json else print(f"Sent to {story}.")

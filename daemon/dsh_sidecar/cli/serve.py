@@ -1,6 +1,6 @@
 import os
 
-from dsh_sidecar.client.lifecycle import DAEMON_COMMAND
+from dsh_sidecar.client.spawning import DAEMON_COMMAND
 
 
 def command() -> None:

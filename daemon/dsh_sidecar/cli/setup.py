@@ -11,6 +11,8 @@ from dsh_sidecar.install.launch import own_record
 from dsh_sidecar.install.moving_in import import_learning, learning_to_import
 from dsh_sidecar.install.profiles import Profile, dsh_home, readable_profiles
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.methods import HELLO
+from dsh_sidecar.protocol.rpc import Empty
 from dsh_sidecar.settings.files import load_config
 from dsh_sidecar.text import plain
 
@@ -63,7 +65,7 @@ def _install_daemon(*, no_service: bool) -> None:
     if not no_service and service.has_user_manager():
         service.enable_service()
         print(
-            f"Enabled dsh-sidecar.socket and dsh-sidecar.service. The daemon's pid is {call('hello')['pid']}."
+            f"Enabled dsh-sidecar.socket and dsh-sidecar.service. The daemon's pid is {call(HELLO, Empty()).pid}."
         )
         if not service.is_lingering():
             print("warning: runs end when you log out. To keep them going: loginctl enable-linger")
@@ -72,7 +74,7 @@ def _install_daemon(*, no_service: bool) -> None:
     print(f"{reason}: the daemon starts on demand.")
     # Its version cannot tell whether it is stale: two commits of a checkout share one.
     if stop_daemon():
-        print(f"Restarted the daemon: its pid is {call('hello')['pid']}. Runs go on.")
+        print(f"Restarted the daemon: its pid is {call(HELLO, Empty()).pid}. Runs go on.")
 
 
 def _import_learning() -> None:

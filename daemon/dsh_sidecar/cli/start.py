@@ -1,6 +1,10 @@
+import msgspec
+
 from dsh_sidecar.cli.options import Json
 from dsh_sidecar.cli.output import print_json
 from dsh_sidecar.client.connection import connect
+from dsh_sidecar.protocol.methods import HELLO
+from dsh_sidecar.protocol.rpc import Empty
 
 
 def command(as_json: Json = False) -> None:
@@ -9,7 +13,8 @@ def command(as_json: Json = False) -> None:
     Example: dsh-sidecar start
     """
     with connect() as daemon:
-        hello = daemon.call("hello") | {"socket": daemon.path}
-    print_json(hello) if as_json else print(
-        "The daemon is running: pid {pid}, socket {socket}".format_map(hello)
-    )
+        hello = daemon.call(HELLO, Empty())
+    if as_json:
+        print_json(msgspec.to_builtins(hello) | {"socket": daemon.path})
+    else:
+        print(f"The daemon is running: pid {hello.pid}, socket {daemon.path}")

@@ -1,68 +1,77 @@
-"""Starts a run and sees it through, for `run` and `retry`."""
+"""Starts a run and sees it through, for `run`, `retry` and `revise`."""
 
 import os
 import signal
-import sys
-from typing import Any
+from contextlib import suppress
+from typing import TypeVar
 
-from dsh_sidecar.cli.output import print_json
-from dsh_sidecar.cli.watching import Run, await_run, exit_with_outcome, watch_run
-from dsh_sidecar.client.connection import connect
+import msgspec
+
+from dsh_sidecar.cli import describe
+from dsh_sidecar.cli.options import variables
+from dsh_sidecar.cli.output import print_aside, print_json
+from dsh_sidecar.cli.watching import await_run, exit_with_outcome, watch_run
+from dsh_sidecar.client.connection import call
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.methods import RUN_CANCEL
+from dsh_sidecar.protocol.rpc import Method
+from dsh_sidecar.protocol.runs import FollowUp, Run, StartRun
+from dsh_sidecar.text import plain
 
-_ATTEMPTS = 3
+Request = TypeVar("Request", bound=StartRun | FollowUp)
 
-
-def absolute(path: str) -> str:
-    try:
-        return os.path.abspath(path)
-    except FileNotFoundError:
-        raise SidecarError(
-            "CWD_INVALID", "The current directory was deleted. Change to one that exists."
-        ) from None
+_TRIES = 3
 
 
-def submit_goal(
-    goal: str, *, cwd: str, program: str | None, detach: bool, as_json: bool, **params: object
-) -> None:
-    """Paths are made absolute here, because the daemon has another directory."""
-    command = absolute(program) if program and "/" in program else program
-    params |= {"goal": goal, "cwd": absolute(cwd), "command": command}
-    submit("run.start", params, detach=detach, as_json=as_json)
-
-
-def submit(method: str, params: dict[str, Any], *, detach: bool, as_json: bool) -> None:
+def submit(method: Method[Request, Run], params: Request, *, detach: bool, as_json: bool) -> None:
+    if detach:
+        run = _start(method, params)
+        print_json(run) if as_json else print(run.run_id)
+        for line in [] if as_json else [_announcement(run), *describe.notices(run)]:
+            print_aside(line)
+        return
     # A Ctrl-C during the start is held until there is a run to cancel.
     interrupts: list[int] = []
     signal.signal(signal.SIGINT, lambda number, frame: interrupts.append(number))
-    run = _start(method, params | {"requestId": f"cli:{os.urandom(12).hex()}"})
-    run_id = run["runId"]
+    run = _start(method, params)
     try:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         if interrupts:
             raise KeyboardInterrupt
-        if detach:
-            print_json(run) if as_json else print(run_id)
-            return
         if not as_json:
-            print(f"Run {run_id}. Ctrl-C cancels it; it goes on if this terminal closes.", flush=True)
-        run = await_run(run_id) if as_json else watch_run(run_id)
+            print(
+                plain(f"{_announcement(run)} Ctrl-C cancels it; it goes on if this terminal closes."),
+                flush=True,
+            )
+        run = await_run(run.run_id) if as_json else watch_run(run.run_id)
     except KeyboardInterrupt:
-        try:  # noqa: SIM105 - contextlib is slow to import
-            print(f"Cancelling {run_id}…", file=sys.stderr)
-        except BrokenPipeError:
-            pass  # The same Ctrl-C ended the reader, as it does `tee`.
-        run = await_run(run_id, method="run.cancel")
+        with suppress(BrokenPipeError):  # The same Ctrl-C ended the reader, as it does `tee`.
+            print_aside(f"Cancelling {run.run_id}…")
+        run = await_run(run.run_id, method=RUN_CANCEL)
     exit_with_outcome(run, as_json=as_json)
 
 
-def _start(method: str, params: dict[str, Any], attempts: int = _ATTEMPTS) -> Run:
+def variables_again(run: Run, entries: list[str] | None) -> dict[str, str]:
+    """A run's own variables were not kept, so those that `entries` do not give come from this shell."""
+    given = variables(entries)
+    return variables([name for name in run.env_names if name not in given]) | given
+
+
+def _announcement(run: Run) -> str:
+    return (
+        f"Run {run.run_id} starts from {describe.start_point(run.base)}."
+        if run.base
+        else f"Run {run.run_id}."
+    )
+
+
+def _start(method: Method[Request, Run], params: Request) -> Run:
     """The request id makes it safe to ask again when the daemon died before answering."""
-    try:
-        with connect() as daemon:
-            run: Run = daemon.call(method, params)
-    except SidecarError as error:
-        if error.code != "DAEMON_GONE" or attempts == 1:
-            raise
-        return _start(method, params, attempts - 1)
-    return run
+    params = msgspec.structs.replace(params, request_id=f"cli:{os.urandom(12).hex()}")
+    for _ in range(_TRIES - 1):
+        try:
+            return call(method, params)
+        except SidecarError as error:
+            if error.code != "DAEMON_GONE":
+                raise
+    return call(method, params)

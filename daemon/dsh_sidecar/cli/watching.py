@@ -2,41 +2,43 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from dsh_sidecar.cli import describe
 from dsh_sidecar.cli.output import print_json
 from dsh_sidecar.client.connection import connect
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.methods import RUN_CHANGED, RUN_WAIT, RUN_WATCH
+from dsh_sidecar.protocol.rpc import Method
+from dsh_sidecar.protocol.runs import Outcome, Run, RunList, RunRef, RunsChanged, WatchRuns
 from dsh_sidecar.text import plain
 
-Run = dict[str, Any]
-
 _EXIT_CODES = {"completed": 0, "error": 1, "max-tokens": 3, "aborted": 130}
+_NOT_LANDED = 4
 
 
 def await_run(
-    run_id: str, on_change: Callable[[Run], None] | None = None, *, method: str = "run.wait"
+    run_id: str, on_change: Callable[[Run], None] | None = None, *, method: Method[RunRef, Run] = RUN_WAIT
 ) -> Run:
     """The finished run. `method` is `run.wait` or `run.cancel`."""
+
+    def pass_on(update: RunList | RunsChanged) -> None:
+        for run in update.runs:
+            if on_change:
+                on_change(run)
+
     while True:
         try:
             with connect() as daemon:
                 if on_change:
-                    for run in daemon.call("run.watch", {"runId": run_id})["runs"]:
-                        on_change(run)
+                    pass_on(daemon.call(RUN_WATCH, WatchRuns(run_id)))
                 # The feed is throttled, so the end is waited for apart from it.
-                daemon.send(method, {"runId": run_id})
-                while "result" not in (message := daemon.receive()):
-                    if on_change:
-                        on_change(message["params"]["runs"][0])
+                finished = daemon.call_while_told(method, RunRef(run_id), RUN_CHANGED, pass_on)
         except SidecarError as error:
             if error.code != "DAEMON_GONE":
                 raise
         else:
-            finished: Run = message["result"]
-            if on_change:
-                on_change(finished)
+            pass_on(RunList([finished]))
             return finished
 
 
@@ -54,12 +56,18 @@ def print_outcome(run: Run, *, as_json: bool) -> None:
     if as_json:
         print_json(run)
     else:
-        print(plain(run["outcome"]["text"]))
+        print(plain(_outcome(run).text))
 
 
 def exit_with_outcome(run: Run, *, as_json: bool) -> NoReturn:
     print_outcome(run, as_json=as_json)
-    sys.exit(_EXIT_CODES[run["outcome"]["stopReason"]])
+    code = _EXIT_CODES[_outcome(run).stop_reason]
+    sys.exit(code or (_NOT_LANDED if describe.landing_refusal(run) else 0))
+
+
+def _outcome(finished: Run) -> Outcome:
+    assert finished.outcome, "only a finished run is passed"
+    return finished.outcome
 
 
 class _Lines:
@@ -69,7 +77,7 @@ class _Lines:
         self._notices: list[str] = []
 
     def show(self, run: Run) -> None:
-        fresh = [milestone for milestone in run["milestones"] if milestone["seq"] > self._last_seq]
+        fresh = [milestone for milestone in run.milestones if milestone.seq > self._last_seq]
         lines = [describe.milestone_line(milestone) for milestone in fresh]
         standing, notices = describe.standing(run), describe.notices(run)
         if standing != self._standing:
@@ -77,4 +85,4 @@ class _Lines:
         for line in lines + [notice for notice in notices if notice not in self._notices]:
             print(plain(line), flush=True)
         self._standing, self._notices = standing, notices
-        self._last_seq = fresh[-1]["seq"] if fresh else self._last_seq
+        self._last_seq = fresh[-1].seq if fresh else self._last_seq

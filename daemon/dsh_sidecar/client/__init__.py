@@ -1,1 +1,1 @@
-"""The socket client. It blocks and uses the standard library alone, so that commands start fast."""
+"""The socket client. It blocks, because a command does one thing at a time."""

@@ -1,109 +1,64 @@
-"""Finds the daemon, and calls it."""
+"""Calls the daemon with the wire types."""
 
-from __future__ import annotations
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
-import json
-import socket
+import msgspec
 
-from dsh_sidecar import paths
+from dsh_sidecar.client.channel import Channel, open_if_up
+from dsh_sidecar.client.lifecycle import lock_holder, open_channel
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.rpc import Method, P, R
 
-TYPE_CHECKING = False  # `typing` takes longer to import than a call takes to make.
-if TYPE_CHECKING:
-    from typing import Any
+N = TypeVar("N", bound=msgspec.Struct)
+
+_GLANCE_SECONDS = 3
 
 
 class Connection:
-    def __init__(self, sock: socket.socket, path: str) -> None:
-        self.path = path
-        self._socket = sock
-        self._unread = bytearray()
-        self._last_id = 0
+    def __init__(self, channel: Channel) -> None:
+        self.path = channel.path
+        self._channel = channel
 
-    def __enter__(self) -> Connection:
-        return self
+    def call(self, method: Method[P, R], params: P) -> R:
+        return self.call_as_written(method, msgspec.to_builtins(params))
 
-    def __exit__(self, *exception: object) -> None:
-        self._socket.close()
+    def call_as_written(self, method: Method[Any, R], params: Mapping[str, object]) -> R:
+        """For params from a person's file, whose mistakes the daemon explains best."""
+        return msgspec.convert(self._channel.call(method.name, params), method.result)
 
-    def call(self, method: str, params: dict[str, Any] | None = None) -> Any:
-        """The method's result. Notifications that arrive first are dropped."""
-        request_id = self.send(method, params)
-        while (message := self.receive()).get("id") != request_id:
-            pass
-        return message["result"]
-
-    def send(self, method: str, params: dict[str, Any] | None = None) -> int:
-        """Starts a call, and returns the id that its reply will have."""
-        self._last_id += 1
-        request = {"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params or {}}
-        try:
-            line = json.dumps(request, ensure_ascii=False, allow_nan=False)
-            # In an ASCII locale, Python gives an argument's UTF-8 bytes as surrogates.
-            line = line.encode(errors="surrogateescape").decode()
-        except ValueError:
-            raise SidecarError(
-                "INVALID_PARAMS", "An argument is not UTF-8 text or not a finite number. Correct it."
-            ) from None
-        try:  # noqa: SIM105 - contextlib is slow to import
-            self._socket.sendall(f"{line}\n".encode())
-        except ConnectionError:
-            pass  # The daemon may have said why it hung up, which `receive` will find.
-        return self._last_id
-
-    def receive(self) -> dict[str, Any]:
-        """The next result or notification. An error reply is raised."""
-        searched = 0
-        while (end := self._unread.find(b"\n", searched)) < 0:
-            searched = len(self._unread)
-            try:
-                data = self._socket.recv(1 << 18)
-            except ConnectionError:
-                data = b""
-            if not data:
-                raise SidecarError(
-                    "DAEMON_GONE", "The daemon stopped during the call. Runs go on; try again."
-                )
-            self._unread += data
-        line = self._unread[:end]
-        del self._unread[: end + 1]
-        message: dict[str, Any] = json.loads(line)
-        if error := message.get("error"):
-            raise SidecarError(error["data"].pop("code"), error["message"], **error["data"])
-        return message
+    def call_while_told(
+        self, method: Method[P, R], params: P, notification: Method[N, Any], hear: Callable[[N], None]
+    ) -> R:
+        """Passes on the notifications that arrive before the result."""
+        self._channel.send(method.name, msgspec.to_builtins(params))
+        while "result" not in (message := self._channel.receive()):
+            hear(msgspec.convert(message["params"], notification.params))
+        return msgspec.convert(message["result"], method.result)
 
 
-def connect(*, start: bool = True) -> Connection:
-    if connection := connect_if_up():
-        return connection
-    from dsh_sidecar.client.lifecycle import reach_daemon  # It is slow to import, and seldom needed.
-
-    return reach_daemon(start=start)
+@contextmanager
+def connect(*, start: bool = True) -> Iterator[Connection]:
+    with open_channel(start=start) as channel:
+        yield Connection(channel)
 
 
-def call(method: str, params: dict[str, Any] | None = None) -> Any:
+def call(method: Method[P, R], params: P) -> R:
     """One call, on a connection of its own."""
     with connect() as daemon:
         return daemon.call(method, params)
 
 
-def connect_if_up() -> Connection | None:
-    # The lock file leads to a daemon that was started with another XDG_RUNTIME_DIR, or none.
-    for path in (*read_lock_file()[1:2], paths.socket_file()):
-        sock = socket.socket(socket.AF_UNIX)
-        try:
-            sock.connect(path)
-        except OSError:
-            sock.close()
-        else:
-            return Connection(sock, path)
+def call_as_written(method: Method[Any, R], params: Mapping[str, object]) -> R:
+    with connect() as daemon:
+        return daemon.call_as_written(method, params)
+
+
+def call_if_up(method: Method[P, R], params: P) -> R | None:
+    """None unless a daemon is running and answers soon. Connecting alone would make systemd start one."""
+    if lock_holder() and (channel := open_if_up()):
+        channel.socket.settimeout(_GLANCE_SECONDS)
+        with channel, suppress(SidecarError, TimeoutError):
+            return Connection(channel).call(method, params)
     return None
-
-
-def read_lock_file() -> list[str]:
-    """The last daemon's pid and socket, or nothing."""
-    try:
-        with open(paths.lock_file(), encoding="utf-8", errors="surrogateescape") as file:
-            return file.read().split("\n")[:-1]
-    except OSError:
-        return []

@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_sidecar.client.connection import call
+from dsh_sidecar.client.connection import call, call_as_written
 from dsh_sidecar.demo.stage import Stage, wait_for
 from dsh_sidecar.install.launch import own_record
 from dsh_sidecar.install.profiles import Profile
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.methods import RUN_LIST, RUN_START, RUN_WAIT
+from dsh_sidecar.protocol.runs import ListRuns, RunRef
 from dsh_sidecar.testing import model
 from dsh_sidecar.testing.baro import Scenario, Story
 
@@ -39,8 +41,10 @@ class Delegation:
 @contextmanager
 def delegate_through_socket(stage: Stage) -> Iterator[Delegation]:
     stage.baro.script(_SCENARIO)
-    run_id = call("run.start", {"goal": GOAL, "label": _LABEL, **stage.run_params()})["runId"]
-    yield Delegation(run_id, lambda: call("run.wait", {"runId": run_id})["outcome"]["text"])
+    run_id = call_as_written(RUN_START, {"goal": GOAL, "label": _LABEL, **stage.run_params()}).run_id
+    yield Delegation(
+        run_id, lambda: outcome.text if (outcome := call(RUN_WAIT, RunRef(run_id)).outcome) else ""
+    )
 
 
 @contextmanager
@@ -71,7 +75,9 @@ def delegate_from_dsh(stage: Stage, dsh: str) -> Iterator[Delegation]:
                 raise _dsh_failed(dsh, log, tool_results())
             return found()[0]
 
-        run_id = from_dsh(lambda: [run["runId"] for run in call("run.list")["runs"]], "dsh to start a run")
+        run_id = from_dsh(
+            lambda: [run.run_id for run in call(RUN_LIST, ListRuns()).runs], "dsh to start a run"
+        )
         yield Delegation(run_id, lambda: from_dsh(tool_results, "dsh to tell its model the outcome"))
 
 

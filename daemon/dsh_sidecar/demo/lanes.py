@@ -4,8 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from dsh_sidecar.client.connection import call
+from msgspec.structs import asdict
+
+from dsh_sidecar.client.connection import call, call_as_written
 from dsh_sidecar.demo.stage import Stage
+from dsh_sidecar.protocol.methods import RUN_GET
+from dsh_sidecar.protocol.orchestration import SAGE_ORCHESTRATE, RequirementResult
+from dsh_sidecar.protocol.routing import SAGE_STATS
+from dsh_sidecar.protocol.runs import RunRef
 from dsh_sidecar.testing.baro import Scenario, Story
 
 _TASKS = ("Add powers", "Add square roots", "Add percentages", "Add rounding")
@@ -45,15 +51,16 @@ def route_tasks(stage: Stage) -> Iterator[tuple[str, list[Attempt]]]:
         stage.baro.script(Scenario(stories=stories), when={"--model cheap": failing})
         task = {"goal": goal, "requirements": [{"name": "code", "description": goal}]}
         params = {"config": _CONFIG, "learner": _LEARNER, "task": task, **stage.run_params()}
-        done = call("sage.orchestrate", params)
-        yield goal, [_attempt(one) for one in (*done.get("failedAttempts", []), *done["requirementResults"])]
+        done = call_as_written(SAGE_ORCHESTRATE, params)
+        yield goal, [_attempt(one) for one in (*done.failed_attempts, *done.requirement_results)]
 
 
 def learned_skills() -> list[dict[str, Any]]:
-    agents = call("sage.stats", {"config": _CONFIG, "learner": _LEARNER})["agents"]
-    return [{"lane": agent["agentId"], **skill} for agent in agents for skill in agent["skills"]]
+    agents = call_as_written(SAGE_STATS, {"config": _CONFIG, "learner": _LEARNER}).agents
+    return [{"lane": agent.agent_id, **asdict(skill)} for agent in agents for skill in agent.skills]
 
 
-def _attempt(result: dict[str, Any]) -> Attempt:
-    verdict = call("run.get", {"runId": result["runId"]})["outcome"]["classification"]
-    return Attempt(result["agentId"], verdict, result["status"] == "completed")
+def _attempt(result: RequirementResult) -> Attempt:
+    outcome = call(RUN_GET, RunRef(result.run_id or "")).outcome
+    assert outcome
+    return Attempt(result.agent_id, outcome.classification, result.status == "completed")

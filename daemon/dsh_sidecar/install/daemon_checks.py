@@ -4,15 +4,16 @@ import os
 import shlex
 import socket
 import stat
-from typing import Any
 
 from dsh_sidecar import __version__, paths
-from dsh_sidecar.client.connection import connect, connect_if_up
+from dsh_sidecar.client.connection import connect
 from dsh_sidecar.client.lifecycle import lock_holder
 from dsh_sidecar.install import service
 from dsh_sidecar.install.findings import Finding
 from dsh_sidecar.install.unit_files import SERVICE_UNIT, UNITS, is_current, unit_file
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.methods import HELLO
+from dsh_sidecar.protocol.rpc import Empty, Hello
 
 SETUP = "dsh-sidecar setup"
 
@@ -23,9 +24,9 @@ def check_daemon() -> tuple[list[Finding], str | None]:
     """Also the daemon's version, if it answers. One that is down is started, to see that it can be."""
     socket.setdefaulttimeout(_PATIENCE)
     try:
-        running = connect_if_up()
-        with running or connect() as daemon:
-            hello = daemon.call("hello")
+        was_running = bool(lock_holder())
+        with connect() as daemon:
+            hello = daemon.call(HELLO, Empty())
     except TimeoutError:
         fix = f"kill -9 {pid}   # its runs go on" if (pid := lock_holder()) else SETUP
         failure = Finding("daemon", "failure", f"it has not answered in {_PATIENCE} s", fix)
@@ -33,7 +34,7 @@ def check_daemon() -> tuple[list[Finding], str | None]:
         logs = service.JOURNAL_COMMAND if unit_file(SERVICE_UNIT).exists() else paths.log_file()
         failure = Finding("daemon", "failure", error.message, f"mend that and try again; the log is {logs}")
     else:
-        return [_judge_daemon(hello, was_running=bool(running)), _check_socket(daemon.path)], hello["version"]
+        return [_judge_daemon(hello, was_running=was_running), _check_socket(daemon.path)], hello.version
     return [failure, Finding("socket", "skipped", "no daemon answers")], None
 
 
@@ -49,9 +50,9 @@ def check_service() -> list[Finding]:
     return [_check_units(), linger]
 
 
-def _judge_daemon(hello: dict[str, Any], *, was_running: bool) -> Finding:
-    detail = "{version}, pid {pid}".format_map(hello)
-    if hello["version"] != __version__:
+def _judge_daemon(hello: Hello, *, was_running: bool) -> Finding:
+    detail = f"{hello.version}, pid {hello.pid}"
+    if hello.version != __version__:
         return Finding("daemon", "failure", f"{detail}, but this command is {__version__}", SETUP)
     return Finding("daemon", "ok", detail if was_running else f"{detail}, started just now")
 

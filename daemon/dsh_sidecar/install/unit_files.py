@@ -4,7 +4,7 @@ from pathlib import Path
 from string import Template
 
 from dsh_sidecar import paths
-from dsh_sidecar.client.lifecycle import DAEMON_COMMAND
+from dsh_sidecar.client.spawning import DAEMON_COMMAND
 from dsh_sidecar.install.launch import own_folders
 
 SOCKET_UNIT = "dsh-sidecar.socket"

@@ -42,9 +42,9 @@ def sidecar(*args, ok=(0,)):
 
 
 def call(method, **params):
-    from dsh_sidecar.client.connection import connect
+    from dsh_sidecar.client.lifecycle import open_channel
 
-    with connect(start=False) as daemon:
+    with open_channel(start=False) as daemon:
         return daemon.call(method, params)
 
 

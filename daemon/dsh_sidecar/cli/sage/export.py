@@ -1,6 +1,6 @@
-import json
 from typing import Annotated
 
+import msgspec
 import typer
 
 from dsh_sidecar.cli.options import Json
@@ -9,6 +9,7 @@ from dsh_sidecar.cli.sage.inputs import Learner
 from dsh_sidecar.client.connection import call
 from dsh_sidecar.paths import open_privately
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.routing import SAGE_EXPORT, LearnerRef
 from dsh_sidecar.text import plain
 
 
@@ -21,19 +22,19 @@ def command(
 
     Example: dsh-sidecar sage export learning.json
     """
-    export = call("sage.export", {"learner": learner})
+    export = call(SAGE_EXPORT, LearnerRef(learner))
     if file == "-":
         print_json(export)
         return
     try:
         # An earlier export may be the only copy of what it holds.
         with open(file, "x", encoding="utf-8", opener=open_privately) as output:
-            output.write(json.dumps(export) + "\n")
+            output.write(msgspec.json.encode(export).decode() + "\n")
     except OSError as error:
         raise SidecarError(
             "FILE_INVALID", f"Cannot write {file}: {error.strerror}. Give another path."
         ) from None
     if as_json:
-        print_json({"file": file, "revision": export["revision"]})
+        print_json({"file": file, "revision": export.revision})
     else:
-        print(plain(f"Wrote revision {export['revision']} to {file}."))
+        print(plain(f"Wrote revision {export.revision} to {file}."))

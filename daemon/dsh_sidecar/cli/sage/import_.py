@@ -5,8 +5,9 @@ import typer
 from dsh_sidecar.cli.options import Json
 from dsh_sidecar.cli.output import print_json
 from dsh_sidecar.cli.sage.inputs import Learner
-from dsh_sidecar.client.connection import call
+from dsh_sidecar.client.connection import call_as_written
 from dsh_sidecar.client.learning_files import read_learning
+from dsh_sidecar.protocol.routing import SAGE_IMPORT
 
 
 def command(
@@ -23,12 +24,10 @@ def command(
 
     Example: dsh-sidecar sage import ~/.dsh/storages/sage_router_learning.json
     """
-    imported = call("sage.import", read_learning(file) | {"learner": learner, "replace": replace})
+    imported = call_as_written(SAGE_IMPORT, read_learning(file) | {"learner": learner, "replace": replace})
     if as_json:
         print_json(imported)
-    elif imported["changed"]:
-        print(
-            f"Imported. The learner is at revision {imported['revision']}; `dsh-sidecar sage stats` shows it."
-        )
+    elif imported.changed:
+        print(f"Imported. The learner is at revision {imported.revision}; `dsh-sidecar sage stats` shows it.")
     else:
         print("The learner holds all of this already. Nothing changed.")

@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -6,6 +6,8 @@ from dsh_sidecar.cli.options import Json, milliseconds
 from dsh_sidecar.cli.output import print_json
 from dsh_sidecar.client.connection import call
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.routing import SAGE_REPORT, ReportOutcome
+from dsh_sidecar.protocol.sage import TaskOutcome
 
 _WORDS = {"success": True, "true": True, "failure": False, "false": False}
 
@@ -32,22 +34,20 @@ def command(
         raise SidecarError(
             "SAGE_ROUTE_OUTCOME_INVALID", "--score needs a requirement and its quality: api=0.8."
         )
-    outcome: dict[str, Any] = {
-        "success": _score(result),
-        "requirementScores": {name: float(_score(value)) for name, _, value in scores},
-        "actualCost": cost,
-        "actualLatencyMs": time,
-    }
-    reported = call("sage.report", {"routeId": route_id, "outcome": outcome})
+    outcome = TaskOutcome(
+        success=_score(result),
+        requirement_scores={name: float(_score(value)) for name, _, value in scores},
+        actual_cost=cost,
+        actual_latency_ms=time,
+    )
+    reported = call(SAGE_REPORT, ReportOutcome(route_id, outcome))
     if as_json:
         print_json(reported)
-    elif reported.get("repeated"):
-        print(
-            f"This route has been learned from already, at revision {reported['revision']}. Nothing changed."
-        )
+    elif reported.repeated:
+        print(f"This route has been learned from already, at revision {reported.revision}. Nothing changed.")
     else:
-        verb = "Corrected the children's own scores" if reported.get("corrected") else "Learned"
-        print(f"{verb}. The learner is at revision {reported['revision']}.")
+        verb = "Corrected the children's own scores" if reported.corrected else "Learned"
+        print(f"{verb}. The learner is at revision {reported.revision}.")
 
 
 def _score(text: str) -> bool | float:

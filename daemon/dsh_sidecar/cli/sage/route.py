@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -6,7 +6,9 @@ from dsh_sidecar.cli.options import Json
 from dsh_sidecar.cli.output import print_json, print_table
 from dsh_sidecar.cli.sage import amounts
 from dsh_sidecar.cli.sage.inputs import ConfigFile, Learner, read_object
-from dsh_sidecar.client.connection import call
+from dsh_sidecar.client.connection import call_as_written
+from dsh_sidecar.protocol.routing import SAGE_ROUTE
+from dsh_sidecar.protocol.sage import Alternative, Decision
 from dsh_sidecar.text import plain
 
 _MOST_EXCLUSIONS = 10
@@ -30,60 +32,60 @@ def command(
     params = {"learner": learner} | (given if "task" in given else {"task": given})
     if config:
         params["config"] = read_object(config)
-    routed = call("sage.route", params)
+    routed = call_as_written(SAGE_ROUTE, params)
     if as_json:
         print_json(routed)
     else:
-        _print_decision(routed["decision"])
-        print(f"\nWhen it is done: dsh-sidecar sage report {routed['routeId']} success")
+        _print_decision(routed.decision)
+        print(f"\nWhen it is done: dsh-sidecar sage report {routed.route_id} success")
 
 
-def _print_decision(decision: dict[str, Any]) -> None:
-    print(plain(f"{decision['mode']}: {', '.join(decision['agents'])}"))
+def _print_decision(decision: Decision) -> None:
+    print(plain(decision.explanation))
     print(
-        f"{decision['successProbability']:.0%} likely to succeed, for {amounts.cost(decision['cost'])} "
-        f"in {amounts.time(decision['latencyMs'])} (utility {decision['utility']:.3f})\n"
+        f"{decision.success_probability:.0%} likely to succeed, for {amounts.cost(decision.cost)} "
+        f"in {amounts.time(decision.latency_ms)}\n"
     )
     steps = [
         [
-            step["requirement"],
-            step["agentId"],
-            amounts.time(step["startMs"]),
-            amounts.time(step["finishMs"]),
-            f"{step['quality']:.2f}",
+            step.requirement,
+            step.agent_id,
+            amounts.time(step.start_ms),
+            amounts.time(step.finish_ms),
+            f"{step.quality:.2f}",
         ]
-        for step in decision["schedule"]
+        for step in decision.schedule
     ]
     print_table(["REQUIREMENT", "AGENT", "START", "FINISH", "QUALITY"], steps)
-    if decision["alternatives"]:
+    if decision.alternatives:
         print()
         print_table(
             ["RUNNER-UP", "UTILITY", "SUCCESS", "COST", "TIME", "AGENTS"],
-            [*map(_row, decision["alternatives"])],
+            [*map(_row, decision.alternatives)],
         )
     if notes := _notes(decision):
         print(plain("\n" + "\n".join(notes)))
 
 
-def _row(plan: dict[str, Any]) -> list[str]:
+def _row(plan: Alternative) -> list[str]:
     return [
-        plan["mode"],
-        f"{plan['utility']:.3f}",
-        f"{plan['successProbability']:.0%}",
-        amounts.cost(plan["cost"]),
-        amounts.time(plan["latencyMs"]),
-        ", ".join(plan["agents"]),
+        plan.mode,
+        f"{plan.utility:.3f}",
+        f"{plan.success_probability:.0%}",
+        amounts.cost(plan.cost),
+        amounts.time(plan.latency_ms),
+        ", ".join(plan.agents),
     ]
 
 
-def _notes(decision: dict[str, Any]) -> list[str]:
-    excluded = decision["excluded"]
+def _notes(decision: Decision) -> list[str]:
+    excluded = decision.excluded
     notes = [
-        f"Below the minimum: {each['agentId']} is expected to score {each['expected']:.2f} on "
-        f"{each['requirement']}, which asks for {each['minimum']:.2f}."
-        for each in decision["unmetMinimums"]
+        f"Below the minimum: {each.agent_id} is expected to score {each.expected:.2f} on "
+        f"{each.requirement}, which asks for {each.minimum:.2f}."
+        for each in decision.unmet_minimums
     ]
-    notes += [f"Left out: {each['agentId']} {each['detail']}." for each in excluded[:_MOST_EXCLUSIONS]]
+    notes += [f"Left out: {each.agent_id} {each.detail}." for each in excluded[:_MOST_EXCLUSIONS]]
     if len(excluded) > _MOST_EXCLUSIONS:
         notes.append(f"{len(excluded) - _MOST_EXCLUSIONS} more were left out; --json lists them.")
     return notes
