@@ -6,7 +6,7 @@ import msgspec
 
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.sage import RouteInput, SageConfig, TaskOutcome
-from dsh_sidecar.sage.evidence import Card, Evidence, PlanRecord, Quote, StepRecord
+from dsh_sidecar.sage.evidence import Evidence, ListPrice, PlanRecord, Quote, StepRecord
 from dsh_sidecar.sage.learner import Learner
 from dsh_sidecar.sage.router import Router
 from dsh_sidecar.sage.snapshot import BetaSnapshot
@@ -46,7 +46,7 @@ def their_plan(config, route_step):
         )
         for name, owner in decision["assignments"].items()
     ]
-    cards = {member: Card.of(agents[member]) for member in decision["agents"]}
+    cards = {member: ListPrice.of(agents[member]) for member in decision["agents"]}
     quotes = {member: Quote(card.cost, card.latency_ms, card) for member, card in cards.items()}
     return PlanRecord(decision["mode"], steps, quotes)
 

@@ -1,13 +1,15 @@
 """A learner in memory. This module is the way in to numpy, so it is imported late and in a thread."""
 
+import copy
 import logging
 
+from msgspec.structs import replace
+
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.protocol.journal import OutcomeEvent
 from dsh_sidecar.protocol.sage import RouteInput, SageConfig
 from dsh_sidecar.sage.learner import Learner
 from dsh_sidecar.sage.router import Route, Router
-from dsh_sidecar.store.learning import Checkpoint, decode_entry
+from dsh_sidecar.store.learning import Checkpoint, Learned
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +25,14 @@ class Knowledge:
         self.learner = Learner(checkpoint.state)
         self.open_lessons = dict(checkpoint.open_lessons)
         self.imported = checkpoint.imported
+        self.lanes = checkpoint.lane_history()
 
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.learner.state(), dict(self.open_lessons), self.imported)
+        return Checkpoint(
+            self.learner.state(), dict(self.open_lessons), self.imported, lanes=copy.deepcopy(self.lanes)
+        )
 
-    def fold(self, outcomes: list[OutcomeEvent]) -> None:
+    def fold(self, outcomes: list[Learned]) -> None:
         for outcome in outcomes:
             try:
                 self._learn(outcome)
@@ -42,15 +47,21 @@ class Knowledge:
     def choose(self, config: SageConfig, agent_ids: list[str], skill: str) -> str:
         return Router(config).choose(agent_ids, skill, self.learner).decision.agents[0]
 
-    def _learn(self, outcome: OutcomeEvent) -> None:
-        entry = decode_entry(outcome.entry)
+    def _learn(self, outcome: Learned) -> None:
+        entry = outcome.teaching
+        entry.add_to(self.lanes)
         if entry.corrects:
             earlier = self.open_lessons.pop(outcome.route_id, [])
             for evidence, lesson in zip(entry.evidence, earlier, strict=False):
                 self.learner.learn(evidence, replaces=lesson)
             return
         for evidence in entry.evidence:
-            self.learner.learn(evidence)
+            if entry.overturns and entry.trial and entry.trial.result == "passed":
+                self.learner.overturn(evidence)
+            elif entry.has_no_card:
+                self.learner.learn(replace(evidence, plan=self.learner.as_last_declared(evidence.plan)))
+            else:
+                self.learner.learn(evidence)
         if entry.provisional:
             self.open_lessons[outcome.route_id] = [self.learner.learn(each) for each in entry.provisional]
             if len(self.open_lessons) > _OPEN_LESSONS:

@@ -2,7 +2,8 @@
 
 Recording an outcome only appends it and raises the revision, which needs no numpy. The outcomes are folded
 into the learner when it is next asked something, and now and then the result is saved as a checkpoint, so
-that loading a learner never replays more than a few.
+that loading a learner never replays more than a few. Only the default learner's history of lanes is always
+up to date in memory, since each attempt needs it.
 """
 
 import logging
@@ -17,9 +18,12 @@ from anyio import to_thread
 from msgspec import Raw
 
 from dsh_sidecar import paths
+from dsh_sidecar.learning.recovery import recover
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.journal import Event, ModelUpdateEvent, OutcomeEvent
-from dsh_sidecar.protocol.sage import TaskOutcome
+from dsh_sidecar.protocol.routing import DEFAULT_LEARNER
+from dsh_sidecar.protocol.sage import Performance
+from dsh_sidecar.sage.lane_history import LaneHistory
 from dsh_sidecar.store import learning as table
 from dsh_sidecar.store.database import Database
 from dsh_sidecar.store.journal import Journal
@@ -34,7 +38,6 @@ T = TypeVar("T")
 
 PERSISTENCE_UNCERTAIN = "SAGE_PERSISTENCE_UNCERTAIN"
 _OUTCOMES_PER_CHECKPOINT = 32
-_OUTCOMES_PER_READ = 500
 _LEARNERS_IN_MEMORY = 8
 
 
@@ -57,6 +60,8 @@ class Learning:
     def __init__(self, database: Database, journal: Journal) -> None:
         self.database = database
         self.journal = journal
+        self.lanes = LaneHistory()
+        self._lanes_revision = 0
         self._loaded: dict[str, Knowledge] = {}
         self._lock = anyio.Lock(fast_acquire=True)
 
@@ -75,15 +80,24 @@ class Learning:
             raise
 
     async def record(
-        self, tx: aiosqlite.Connection, learner: str, route_id: str, outcome: TaskOutcome, entry: Entry
+        self, tx: aiosqlite.Connection, learner: str, route_id: str, outcome: Performance, entry: Entry
     ) -> tuple[int, list[Event]]:
         """The new revision, and the events to journal before `tx` commits."""
         revision = await table.revision_in(tx, learner) + 1
         await table.raise_revision(tx, learner, revision - 1, revision)
         event = OutcomeEvent(route_id, learner, revision, outcome, Raw(msgspec.json.encode(entry)))
         await table.add_outcome(tx, event)
+        if learner == DEFAULT_LEARNER:
+            # They differ when an earlier outcome's transaction was rolled back.
+            if self._lanes_revision != revision - 1:
+                await self.load_lanes()
+            entry.add_to(self.lanes)
+            self._lanes_revision = revision
         update = ModelUpdateEvent(learner, revision, route_id)
         return revision, [Event("sage/outcome", event), Event("sage/model-update", update)]
+
+    async def load_lanes(self) -> None:
+        self._lanes_revision, self.lanes = await table.lane_history(self.database, DEFAULT_LEARNER)
 
     async def ask(self, learner: str, question: Callable[["Knowledge"], T]) -> T:
         """Runs `question` in a thread, on all that has been recorded. Nothing is folded meanwhile."""
@@ -104,6 +118,8 @@ class Learning:
             await table.raise_revision(tx, learner, expected, revision)
             await table.save_checkpoint(tx, event)
             self.journal.append([Event("sage/model-update", event)])
+        if learner == DEFAULT_LEARNER:
+            self._lanes_revision, self.lanes = revision, checkpoint.lane_history()
 
     async def _caught_up(self, learner: str) -> "Knowledge":
         if (knowledge := self._loaded.pop(learner, None)) is None:
@@ -115,10 +131,8 @@ class Learning:
             del self._loaded[next(iter(self._loaded))]
         has_more = True
         while has_more:
-            outcomes = await table.outcomes_after(
-                self.database, learner, knowledge.revision, _OUTCOMES_PER_READ
-            )
-            has_more = len(outcomes) == _OUTCOMES_PER_READ
+            outcomes = await table.outcomes_after(self.database, learner, knowledge.revision)
+            has_more = len(outcomes) == table.OUTCOMES_PER_READ
             if outcomes:
                 await to_thread.run_sync(knowledge.fold, outcomes)
             if knowledge.revision - knowledge.saved_revision >= _OUTCOMES_PER_CHECKPOINT:
@@ -135,6 +149,17 @@ class Learning:
             log.warning("sage.checkpoint_failed", extra={"cause": error.message})
         else:
             knowledge.saved_revision = event.revision
+
+
+async def open_learning(database: Database) -> Learning:
+    """Rebuilds from the journal what the database has lost."""
+    folder = database.path.parent / "sage"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    learning = Learning(database, Journal(folder))
+    await table.check(database)
+    await recover(database, learning.journal)
+    await learning.load_lanes()
+    return learning
 
 
 def _checkpoint_event(learner: str, revision: int, checkpoint: Checkpoint) -> ModelUpdateEvent:

@@ -11,10 +11,12 @@ from dsh_sidecar.sage.evidence import PlanRecord
 from dsh_sidecar.store import learning, routes
 from dsh_sidecar.store.database import Database
 from dsh_sidecar.store.journal import Journal, StoredEvent
-from dsh_sidecar.store.learning import Checkpoint, decode_entry
+from dsh_sidecar.store.learning import Checkpoint, Entry
 from dsh_sidecar.store.routes import RouteRow
 
 log = logging.getLogger(__name__)
+
+_decode_teaching = msgspec.json.Decoder(Entry).decode
 
 
 class _Replay:
@@ -31,7 +33,7 @@ class _Replay:
             self.routes[route.route_id] = RouteRow(route.route_id, route.learner, bytes(route.plan))
         elif stored.type == "sage/outcome":
             outcome = msgspec.json.decode(stored.data, type=OutcomeEvent)
-            decode_entry(outcome.entry)
+            _decode_teaching(outcome.entry)
             self._outcomes[outcome.learner, outcome.revision] = outcome
             self._push(outcome)
         elif stored.type == "sage/model-update":
@@ -44,7 +46,9 @@ class _Replay:
         for outcome in self._outcomes.values():
             if row := self.routes.get(outcome.route_id):
                 row.revision = outcome.revision
-                row.provisional = bytes(outcome.entry) if decode_entry(outcome.entry).provisional else None
+                row.provisional = (
+                    bytes(outcome.entry) if _decode_teaching(outcome.entry).provisional else None
+                )
 
     def _push(self, event: OutcomeEvent | ModelUpdateEvent) -> None:
         history = self.histories[event.learner]

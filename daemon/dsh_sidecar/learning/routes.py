@@ -15,7 +15,7 @@ from dsh_sidecar.protocol.sage import Decision, RouteInput, SageConfig, TaskOutc
 from dsh_sidecar.sage.evidence import SELF_REPORT_WEIGHT, Evidence, PlanRecord
 from dsh_sidecar.sage.validation import check_evidence
 from dsh_sidecar.store import routes as table
-from dsh_sidecar.store.learning import Entry, decode_entry, revision_in
+from dsh_sidecar.store.learning import Entry, revision_in
 from dsh_sidecar.store.routes import RouteRow
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Routes:
         """The steps of the `delegated` lanes are left out, because their runs teach for themselves."""
         outcome = report.outcome if isinstance(report.outcome, TaskOutcome) else TaskOutcome(report.outcome)
         row = await self._find(report.route_id)
-        plan = msgspec.json.decode(row.plan, type=PlanRecord)
+        plan = self._learning.database.decode(row.plan, PlanRecord)
         evidence = Evidence(plan, outcome)
         check_evidence(evidence)
         if row.provisional:
@@ -79,7 +79,7 @@ class Routes:
                 return Reported(row.revision, repeated=True)
             entry = Entry([evidence])
             if row.provisional:
-                claims = decode_entry(row.provisional).provisional
+                claims = self._learning.database.decode(row.provisional, Entry).provisional
                 entry = Entry([_scored(claim, evidence) for claim in claims], corrects=True)
             elif delegated.intersection(plan.workers):
                 rest = [plan.of_step(step) for step in plan.steps if step.agent_id not in delegated]

@@ -1,5 +1,6 @@
 """Moving a learner in and out, and starting it afresh."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,10 +13,12 @@ from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.routing import Export, Imported, ImportLearning
 from dsh_sidecar.protocol.sage import Agent, TaskOutcome
 from dsh_sidecar.sage.evidence import Evidence, solo_plan
+from dsh_sidecar.sage.lane_history import LaneHistory
 from dsh_sidecar.sage.snapshot import BetaBelief, BetaSnapshot
 from dsh_sidecar.sage.state import LearnerState
 from dsh_sidecar.store import learning as table
 from dsh_sidecar.store.learning import Checkpoint
+from dsh_sidecar.textfile import read_text
 
 if TYPE_CHECKING:
     from dsh_sidecar.learning.knowledge import Knowledge
@@ -24,6 +27,7 @@ T = TypeVar("T")
 
 _FAMILIES = ("reliability", "skill_reliability", "synergy", "cost_fidelity", "latency_fidelity")
 _AGENTS_REHEARSED = 20
+_MAX_CHARACTERS = 256 * 1024 * 1024
 # Half of an export's largest revision, which leaves room to learn on.
 _NEWEST_ADOPTED = 2**52
 _NO_EVIDENCE = BetaBelief(2, 2)
@@ -32,7 +36,7 @@ _NO_EVIDENCE = BetaBelief(2, 2)
 async def export(learning: Learning, learner: str) -> Export:
     revision, now = await learning.ask(learner, _saved)
     return Export(
-        "dsh-sidecar/sage", 1, revision, msgspec.to_builtins(now.state), msgspec.to_builtins(now.imported)
+        "dsh-sidecar/sage", 1, revision, *map(msgspec.to_builtins, (now.state, now.imported, now.lanes))
     )
 
 
@@ -47,19 +51,38 @@ async def reset(learning: Learning, learner: str) -> int:
 
 
 async def import_learning(learning: Learning, request: ImportLearning) -> Imported:
-    if request.export and request.snapshot is None:
-        return await _restore(learning, request.learner, request.export, replace=request.replace)
-    if request.snapshot is not None and not request.export:
-        return await _absorb(learning, request.learner, _checked(request.snapshot, BetaSnapshot, "snapshot"))
-    raise SidecarError("SAGE_IMPORT_INVALID", "Give either `export` or `snapshot`.")
+    match request.export, request.export_path, request.snapshot:
+        case Export() as saved, None, None:
+            pass
+        case None, str(path), None:
+            saved = await to_thread.run_sync(_read_export, path)
+        case None, None, dict(snapshot):
+            return await _absorb(learning, request.learner, _checked(snapshot, BetaSnapshot, "snapshot"))
+        case _:
+            raise SidecarError("SAGE_IMPORT_INVALID", "Give one of `export`, `exportPath` and `snapshot`.")
+    return await _restore(learning, request.learner, saved, replace=request.replace)
+
+
+def _read_export(path: str) -> Export:
+    # A pipe or a device might never end.
+    if not (os.path.isabs(path) and os.path.isfile(path)):
+        raise SidecarError(
+            "SAGE_IMPORT_INVALID", f"There is no file {path!r}. Give an export's absolute path."
+        )
+    try:
+        return msgspec.json.decode(read_text(path, _MAX_CHARACTERS), type=Export)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise _damaged(f"{path} is not an export ({error})") from None
 
 
 async def _restore(learning: Learning, learner: str, saved: Export, *, replace: bool) -> Imported:
     imported = None if saved.imported is None else _checked(saved.imported, BetaSnapshot, "imported")
-    incoming = Checkpoint(_checked(saved.state, LearnerState, "state"), imported=imported, adopted=True)
+    state = _checked(saved.state, LearnerState, "state")
+    lanes = LaneHistory.of(state) if saved.lanes is None else _checked(saved.lanes, LaneHistory, "lanes")
+    incoming = Checkpoint(state, imported=imported, adopted=True, lanes=lanes)
     await to_thread.run_sync(_rehearse, incoming)
     revision, now = await learning.ask(learner, _saved)
-    if (now.state, now.imported) == (incoming.state, incoming.imported):
+    if (now.state, now.imported) == (state, imported) and (saved.lanes is None or now.lanes == lanes):
         return Imported(revision, changed=False)
     saved_at, stored = await table.checkpoint(learning.database, learner)
     has_own_learning = revision > 0 and not (stored.adopted and saved_at == revision)
@@ -85,6 +108,7 @@ async def _absorb(learning: Learning, learner: str, snapshot: BetaSnapshot) -> I
         with _refusing_nonsense():
             knowledge = load_knowledge(revision, now)
             knowledge.learner.absorb(new)
+            knowledge.lanes.absorb(new)
             knowledge.imported = seen
             checkpoint = knowledge.checkpoint()
         _rehearse(checkpoint)

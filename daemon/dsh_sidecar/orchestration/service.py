@@ -5,8 +5,7 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from dsh_sidecar.learning.learners import Learning, cannot_write
-from dsh_sidecar.learning.recovery import recover
+from dsh_sidecar.learning.learners import cannot_write, open_learning
 from dsh_sidecar.learning.rests import Rests
 from dsh_sidecar.learning.routes import Routes, new_route_id, route_event
 from dsh_sidecar.orchestration.context import Services
@@ -30,7 +29,6 @@ from dsh_sidecar.sage.validation import check_config
 from dsh_sidecar.store import lanes as lane_tables
 from dsh_sidecar.store import learning as learning_tables
 from dsh_sidecar.store.database import Database
-from dsh_sidecar.store.journal import Journal
 
 
 class Routing:
@@ -92,10 +90,7 @@ class Routing:
 async def open_routing(database: Database, supervisor: Supervisor) -> AsyncIterator[Routing]:
     """Open it before the supervisor re-attaches, and then call `orchestrations.resume()`."""
     folder = database.path.parent / "sage"
-    folder.mkdir(mode=0o700, exist_ok=True)
-    journal = Journal(folder)
-    await recover(database, journal)
-    learning = Learning(database, journal)
+    learning = await open_learning(database)
     rests = Rests(await lane_tables.rests(database))
     cards, durations = await lane_tables.cards(database), await lane_tables.durations(database)
     lanes = Lanes(supervisor, learning, rests, cards, durations)

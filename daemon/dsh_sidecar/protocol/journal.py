@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Raw
 
 from dsh_sidecar.protocol.base import Message
-from dsh_sidecar.protocol.sage import Decision, TaskOutcome
+from dsh_sidecar.protocol.sage import Decision, Performance
 
 EventType = Literal["sage/route", "sage/execution", "sage/outcome", "sage/model-update"]
 
@@ -44,7 +44,7 @@ class OutcomeEvent(Message, omit_defaults=True):
     route_id: str
     learner: str
     revision: int
-    outcome: TaskOutcome
+    outcome: Performance
     entry: Raw
 
 

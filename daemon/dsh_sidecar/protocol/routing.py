@@ -70,19 +70,27 @@ class Stats(Message):
 
 
 class Export(Message):
-    """A learner, whole. `imported` marks the evidence of dsh-sage-router that it already holds."""
+    """A learner, whole. `imported` marks the evidence of dsh-sage-router that it already holds.
+
+    Without `lanes`, the lanes' history is worked out from `state`.
+    """
 
     format: Literal["dsh-sidecar/sage"]
     version: Literal[1]
     revision: Annotated[int, Meta(ge=0, le=2**53)]
     state: dict[str, Any]
     imported: dict[str, Any] | None = None
+    lanes: dict[str, Any] | None = None
 
 
 class ImportLearning(LearnerRef, kw_only=True):
-    """Give `export` (ours) or `snapshot` (dsh-sage-router's). `replace` lets an export overwrite learning."""
+    """Give `export` (ours) or `snapshot` (dsh-sage-router's). `replace` lets an export overwrite learning.
+
+    An export that is too large for a request is given as `exportPath`, the absolute path of its file.
+    """
 
     export: Export | None = None
+    export_path: str | None = None
     snapshot: dict[str, Any] | None = None
     replace: bool = False
 

@@ -1,5 +1,6 @@
 """What SAGE is given and what it decides. Descriptions here become the tool schemas that a model reads."""
 
+from collections.abc import Collection, Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
@@ -9,6 +10,8 @@ from dsh_sidecar.protocol.base import Message, Name, Params
 MAX_AGENTS = 1000
 MAX_REQUIREMENTS = 1000
 MAX_SKILLS = 1000
+ANY_PERMISSION = "*"
+GENERAL_SKILL = "general"
 
 # The bounds also refuse NaN and infinity, and keep products and ratios of inputs finite.
 SMALLEST, LARGEST = 1e-12, 1e15
@@ -81,10 +84,18 @@ def default_agents() -> list[Agent]:
     caller = {"code": 0.7, "test": 0.7, "review": 0.7, "research": 0.75, "writing": 0.8, "general": 0.8}
     # A subagent lacks the conversation, but comes to a review or a search with fresh eyes.
     subagent = {"code": 0.65, "test": 0.65, "review": 0.85, "research": 0.85, "writing": 0.7, "general": 0.7}
+    # Each may do whatever the caller may.
     return [
-        Agent("self", caller, cost=0.5, latency_ms=8 * _MINUTE_MS),
-        Agent("subagent", subagent, cost=0.5, latency_ms=8 * _MINUTE_MS),
-        Agent("baro", {"code": 0.9, "test": 0.9}, 2.0, 20 * _MINUTE_MS, subagent_provider="baro"),
+        Agent("self", caller, 0.5, 8 * _MINUTE_MS, [ANY_PERMISSION]),
+        Agent("subagent", subagent, 0.5, 8 * _MINUTE_MS, [ANY_PERMISSION]),
+        Agent(
+            "baro",
+            {"code": 0.9, "test": 0.9},
+            2.0,
+            20 * _MINUTE_MS,
+            [ANY_PERMISSION],
+            subagent_provider="baro",
+        ),
     ]
 
 
@@ -121,7 +132,8 @@ class Requirement(Params):
 
     name: Annotated[Name, Meta(description="A short name, unique in the task, such as 'api' or 'docs'.")]
     skill: Annotated[
-        Name | None, Meta(description="The configured skill that this step needs. Defaults to `name`.")
+        Name | None,
+        Meta(description="The configured skill that it needs. Defaults to `name`, or else to 'general'."),
     ] = None
     description: Annotated[
         str,
@@ -133,9 +145,9 @@ class Requirement(Params):
         list[Name], Meta(description="Names of the steps that must finish before this one starts.")
     ] = field(default_factory=list)
 
-    @property
-    def needed_skill(self) -> str:
-        return self.skill or self.name
+    def needed_skill(self, declared: Collection[str]) -> str:
+        is_general = self.name not in declared and GENERAL_SKILL in declared
+        return self.skill or (GENERAL_SKILL if is_general else self.name)
 
 
 class Task(Params):
@@ -218,15 +230,19 @@ class RouteInput(Params):
     state: Annotated[ExecutionState | None, Meta(description="Only for a task that is under way.")] = None
 
 
-class PairScore(Params):
+class Teamwork(Message):
     """How well two members worked together."""
 
     agents: Annotated[list[Name], Meta(min_length=2, max_length=2)]
     score: Annotated[Fraction, Meta(description="0.5 is neutral, 0 got in each other's way, 1 helped.")]
 
 
-class TaskOutcome(Params):
-    """How a routed task went. Only `success` is needed; each other field makes learning faster."""
+class PairScore(Teamwork, forbid_unknown_fields=True):
+    """How well two members worked together."""
+
+
+class Performance(Message, omit_defaults=True):
+    """A `TaskOutcome` as it is stored, where an unknown field is skipped."""
 
     success: Annotated[
         bool | Fraction, Meta(description="Whether the task succeeded, or its quality from 0 to 1.")
@@ -237,9 +253,15 @@ class TaskOutcome(Params):
     agent_scores: Annotated[
         dict[Name, Fraction], Meta(description="The quality of each member's work, from 0 to 1, by its id.")
     ] = field(default_factory=dict)
-    pair_scores: list[PairScore] = field(default_factory=list)
+    pair_scores: Sequence[Teamwork] = field(default_factory=list)
     actual_cost: Annotated[Amount | None, Meta(description="What it cost, if measured.")] = None
     actual_latency_ms: Annotated[Amount | None, Meta(description="How long it took, if measured.")] = None
+
+
+class TaskOutcome(Performance, forbid_unknown_fields=True):
+    """How a routed task went. Only `success` is needed; each other field makes learning faster."""
+
+    pair_scores: Sequence[PairScore] = field(default_factory=list)
 
 
 class ScheduledStep(Message):

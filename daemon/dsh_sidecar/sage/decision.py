@@ -6,7 +6,7 @@ from math import hypot
 import numpy as np
 
 from dsh_sidecar.protocol.sage import Alternative, Decision, Exclusion, Mode, ScheduledStep, UnmetMinimum
-from dsh_sidecar.sage.evidence import Card, PlanRecord, Quote, StepRecord
+from dsh_sidecar.sage.evidence import ListPrice, PlanRecord, Quote, StepRecord
 from dsh_sidecar.sage.graph import finish_times, topology
 from dsh_sidecar.sage.problem import COST_MARGIN, DURATION, PRICE, SCORE, Problem, with_margin
 from dsh_sidecar.sage.scoring import Candidate
@@ -22,7 +22,12 @@ _REASONS = {
 def record(problem: Problem, plan: Candidate) -> PlanRecord:
     steps = [
         StepRecord(
-            step.name, step.needed_skill, problem.ids[owner], problem.declared.item(row, owner), share, after
+            step.name,
+            problem.skills[row],
+            problem.ids[owner],
+            problem.declared.item(row, owner),
+            share,
+            after,
         )
         for row, (step, owner, share, after) in enumerate(
             zip(problem.steps, plan.owners, problem.shares, problem.after, strict=True)
@@ -31,7 +36,7 @@ def record(problem: Problem, plan: Candidate) -> PlanRecord:
     quotes = {}
     for member in sorted(plan.team):
         cost, latency = problem.quotes[:, member].tolist()
-        quotes[problem.ids[member]] = Quote(cost, latency, Card.of(problem.agents[member]))
+        quotes[problem.ids[member]] = Quote(cost, latency, ListPrice.of(problem.agents[member]))
     return PlanRecord(_mode(plan), steps, quotes, plan.coordination_loss, plan.switch_loss)
 
 

@@ -8,7 +8,6 @@ from msgspec.structs import astuple
 
 from dsh_sidecar.sage import quantities
 from dsh_sidecar.sage.effects import Floats, Found, Spreads, pool
-from dsh_sidecar.sage.ledger import Ledger, joint_name
 from dsh_sidecar.sage.quantities import (
     COST,
     COST_NOISE,
@@ -20,6 +19,7 @@ from dsh_sidecar.sage.quantities import (
     TIME_NOISE,
 )
 from dsh_sidecar.sage.state import LearnerState
+from dsh_sidecar.sage.tallies import Tallies, joint_name
 
 _SCORE_BIAS_SD, _SCORE_SKILL_SD = 0.1, 0.06
 # The first guess of a spread is worth this many effects that were measured exactly.
@@ -47,14 +47,14 @@ class Estimates:
     """Never changed once built, so a route may read it while the learner moves on."""
 
     def __init__(self, state: LearnerState) -> None:
-        ledger = Ledger(state)
+        tallies = Tallies(state)
         self.outcomes = state.clock
         self._columns = {agent_id: column for column, agent_id in enumerate(state.agents)}
         skills = dict.fromkeys(skill for memory in state.agents.values() for skill in memory.skills)
         self._rows = {skill: row for row, skill in enumerate(skills)}
         cards = [*(memory.card for memory in state.agents.values()), None]
         self._cards = np.array([astuple(card) if card else (np.nan, np.nan) for card in cards]).T
-        cells = self._gather(ledger)
+        cells = self._gather(tallies)
 
         # An agent that has changed, or whose results were imported without a card, may be far from any claim.
         claims, unanchored = cells[:2]
@@ -64,25 +64,25 @@ class Estimates:
         self.agent_spread = _spread(SCORE.sd, scores.agent_effects)
         self.own_spread = _spread(OWN_SCORE_SD, scores.own_effects)
         self._slope = scores.slope
-        cost = _factors(cells[4], cells[5], COST.sd, ledger.noise(COST_NOISE))
-        time = _factors(cells[6], cells[7], TIME.sd, ledger.noise(TIME_NOISE))
+        cost = _factors(cells[4], cells[5], COST.sd, tallies.noise(COST_NOISE))
+        time = _factors(cells[6], cells[7], TIME.sd, tallies.noise(TIME_NOISE))
         self._table = np.array(
             [*scores[:4], *(layer for both in zip(cost, time, strict=True) for layer in both)]
         )
 
-        self.weakest = ledger.belief(quantities.WEAKEST).mean
-        self.per_link = ledger.belief(quantities.PER_LINK).mean
-        self.per_pair = ledger.belief(quantities.PER_PAIR).mean
-        self.per_switch = ledger.belief(quantities.PER_SWITCH).mean
-        self.per_log_steps = ledger.belief(quantities.PER_LOG_STEPS).mean
-        self.flat = ledger.belief(quantities.FLAT).mean
-        self.leading = ledger.belief(quantities.LEADING).mean
-        self.exponent = ledger.belief(quantities.EXPONENT).mean
-        self.overhead = ledger.belief(quantities.OVERHEAD).mean
+        self.weakest = tallies.belief(quantities.WEAKEST).mean
+        self.per_link = tallies.belief(quantities.PER_LINK).mean
+        self.per_pair = tallies.belief(quantities.PER_PAIR).mean
+        self.per_switch = tallies.belief(quantities.PER_SWITCH).mean
+        self.per_log_steps = tallies.belief(quantities.PER_LOG_STEPS).mean
+        self.flat = tallies.belief(quantities.FLAT).mean
+        self.leading = tallies.belief(quantities.LEADING).mean
+        self.exponent = tallies.belief(quantities.EXPONENT).mean
+        self.overhead = tallies.belief(quantities.OVERHEAD).mean
         self.partners: dict[str, dict[str, float]] = {}
-        for name in ledger.names(PAIR):
+        for name in tallies.names(PAIR):
             first, _, second = name.partition(" ")
-            self.partners.setdefault(first, {})[second] = ledger.belief(PAIR, name).mean
+            self.partners.setdefault(first, {})[second] = tallies.belief(PAIR, name).mean
 
     def expect(
         self, skills: Sequence[str], agent_ids: Sequence[str], declared: Floats, cards: Floats
@@ -102,18 +102,18 @@ class Estimates:
         score = shown + unexplained * (offset + self._slope * declared) * (declared > 0)
         return Expected(np.minimum(np.maximum(score, 0.0), 1.0), sd, cells[4:6], cells[6:8], cells[8:])
 
-    def _gather(self, ledger: Ledger) -> Floats:
+    def _gather(self, tallies: Tallies) -> Floats:
         """[layer, skill, agent]. The last row and column stand for those never seen."""
         cells = np.zeros((len(self._rows) + 1, len(self._columns) + 1, 8))
-        for column, (agent_id, memory) in enumerate(ledger.state.agents.items()):
+        for column, (agent_id, memory) in enumerate(tallies.state.agents.items()):
             for skill, seen in memory.skills.items():
                 name = joint_name(agent_id, skill)
                 cells[self._rows[skill], column] = (
                     seen.declared or 0.0,
                     seen.shifted or seen.declared is None,
-                    *ledger.evidence(SCORE, name),
-                    *ledger.evidence(COST, name),
-                    *ledger.evidence(TIME, name),
+                    *tallies.evidence(SCORE, name),
+                    *tallies.evidence(COST, name),
+                    *tallies.evidence(TIME, name),
                 )
         return cells.transpose(2, 0, 1).copy()
 

@@ -6,7 +6,7 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from dsh_sidecar.protocol.base import Message, Name
-from dsh_sidecar.protocol.sage import Agent, Amount, Fraction, Mode, TaskOutcome
+from dsh_sidecar.protocol.sage import Agent, Amount, Fraction, Mode, Performance
 
 # An `Amount` that has been multiplied by a load or a number of links.
 Scaled = Annotated[float, Meta(ge=0, le=1e18)]
@@ -28,14 +28,14 @@ class StepRecord(Message):
     after: list[int] = field(default_factory=list)
 
 
-class Card(Message):
+class ListPrice(Message):
     """An agent's configured price and time for a whole task."""
 
     cost: Amount
     latency_ms: Amount
 
     @classmethod
-    def of(cls, agent: Agent) -> "Card":
+    def of(cls, agent: Agent) -> "ListPrice":
         return cls(agent.cost, agent.latency_ms)
 
 
@@ -44,7 +44,7 @@ class Quote(Message):
 
     cost: Amount
     latency_ms: Scaled
-    card: Card
+    card: ListPrice
 
 
 class PlanRecord(Message):
@@ -74,7 +74,7 @@ class Evidence(Message):
     """
 
     plan: PlanRecord
-    outcome: TaskOutcome
+    outcome: Performance
     weight: Fraction = 1.0
 
     def score_of(self, step: StepRecord) -> float | None:
@@ -82,7 +82,7 @@ class Evidence(Message):
         return outcome.requirement_scores.get(step.requirement, outcome.agent_scores.get(step.agent_id))
 
 
-class Entry(Message, array_like=True):
+class Addition(Message, array_like=True):
     """One addition to a tally, and how far that tally had faded by then."""
 
     kind: str
@@ -96,7 +96,7 @@ class Lesson(Message):
     """What learning from some evidence added, so that a correction can take it back."""
 
     evidence: Evidence
-    entries: list[Entry]
+    additions: list[Addition] = field(name="entries")
 
 
 def assumed_skill(agent: Agent, skill: str) -> float:
@@ -108,5 +108,5 @@ def solo_plan(agent: Agent, skill: str) -> PlanRecord:
     """The record of a whole task that `agent` did alone without being routed."""
     step = StepRecord(skill, skill, agent.agent_id, assumed_skill(agent, skill), share=1.0)
     return PlanRecord(
-        "handoff", [step], {agent.agent_id: Quote(agent.cost, agent.latency_ms, Card.of(agent))}
+        "handoff", [step], {agent.agent_id: Quote(agent.cost, agent.latency_ms, ListPrice.of(agent))}
     )

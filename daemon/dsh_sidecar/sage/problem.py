@@ -56,7 +56,7 @@ class Problem:
         self.length_effect = learned.per_log_steps * log(len(self.steps))
 
         columns = np.array(allowed)
-        skills = [step.needed_skill for step in self.steps]
+        self.skills = skills = [step.needed_skill(catalog.rows) for step in self.steps]
         self.declared = catalog.declared.take([catalog.rows[skill] for skill in skills], 0).take(columns, 1)
         self.quotes = catalog.quotes.take(columns, 1)
         expected = learned.expect(skills, self.ids, self.declared, catalog.cards.take(columns, 1))

@@ -7,7 +7,7 @@ duration = for each step: quoted time * exp(TIME) * share ** EXPONENT
 latency  = the critical path * (1 + OVERHEAD * coordination loss)
 """
 
-from dsh_sidecar.sage.ledger import Noise, Quantity
+from dsh_sidecar.sage.tallies import Noise, Quantity
 
 # One for each agent and skill. Their priors come from pooling: `sd` is only that of an agent's effect.
 SCORE = Quantity("score", mean=0.0, sd=0.08, drift=0.0015)

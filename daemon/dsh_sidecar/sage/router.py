@@ -46,6 +46,10 @@ class Router:
             raise _no_plan(excluded + beyond_limits(problem, frozenset(), alone=True), nearest)
         excluded += beyond_limits(problem, best.team, alone=False)
         decision = decide(problem, ranked, plan, excluded)
+        if unnamed := [
+            each.name for each in problem.steps if not each.skill and each.name not in catalog.rows
+        ]:
+            decision.explanation += f"; taken as general work, for want of a `skill`: {abridged(unnamed)}"
         if strays := [repr(bid.agent_id) for bid in request.bids if bid.agent_id not in catalog.columns]:
             decision.explanation += f"; ignored the bids of unknown agents: {abridged(strays)}"
         return Route(decision, plan)

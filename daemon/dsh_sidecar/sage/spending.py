@@ -7,10 +7,10 @@ from math import expm1, log, log1p, sqrt
 import numpy as np
 
 from dsh_sidecar.sage.estimates import Expected
-from dsh_sidecar.sage.evidence import Card, PlanRecord
+from dsh_sidecar.sage.evidence import ListPrice, PlanRecord
 from dsh_sidecar.sage.graph import critical_path, finish_times
-from dsh_sidecar.sage.ledger import Belief, Ledger, Noise, Quantity, Term, doubt_of, joint_name
 from dsh_sidecar.sage.quantities import COST, COST_NOISE, EXPONENT, FLAT, LEADING, OVERHEAD, TIME, TIME_NOISE
+from dsh_sidecar.sage.tallies import Belief, Noise, Quantity, Tallies, Term, doubt_of, joint_name
 
 # One run counts as at most this many times the estimate, so that an accident does not bar an agent.
 _LARGEST_RATIO = 12.0
@@ -21,24 +21,24 @@ _STREAK, _FAR_SDS, _FAR_RATIO = 3, 2.0, 1.5
 _LARGEST_SLOPE = 100.0
 
 
-def note_card(ledger: Ledger, agent_id: str, card: Card) -> None:
+def note_card(tallies: Tallies, agent_id: str, card: ListPrice) -> None:
     """What was learned about a quote ends with it."""
-    memory = ledger.state.agent(agent_id)
+    memory = tallies.state.agent(agent_id)
     if memory.card and memory.card.cost != card.cost:
-        _forget(ledger, COST, agent_id)
+        _forget(tallies, COST, agent_id)
     if memory.card and memory.card.latency_ms != card.latency_ms:
-        _forget(ledger, TIME, agent_id)
+        _forget(tallies, TIME, agent_id)
     memory.card = card
 
 
-def learn_cost(ledger: Ledger, plan: PlanRecord, expected: Expected, actual: float) -> None:
+def learn_cost(tallies: Tallies, plan: PlanRecord, expected: Expected, actual: float) -> None:
     """`expected` is of [step, member], here and below."""
     members = list(plan.quotes)
     prices = np.exp(expected.log_factors[0]) * [quote.cost for quote in plan.quotes.values()]
     loads: dict[str, float] = defaultdict(float)
     for step in plan.steps:
         loads[step.agent_id] += step.share
-    size, flat = sum(loads.values()), ledger.belief(FLAT).mean
+    size, flat = sum(loads.values()), tallies.belief(FLAT).mean
     charges, per_flat, per_leading = [], 0.0, 0.0
     for row, step in enumerate(plan.steps):
         price = prices.item(row, members.index(step.agent_id))
@@ -47,17 +47,17 @@ def learn_cost(ledger: Ledger, plan: PlanRecord, expected: Expected, actual: flo
         per_flat += others_work
         if members[0] not in loads:
             per_leading += prices.item(row, 0) * step.share
-    if cost := sum(charges) + ledger.belief(LEADING).mean * per_leading:
+    if cost := sum(charges) + tallies.belief(LEADING).mean * per_leading:
         terms = _factor_terms(COST, plan, expected, enumerate(charge / cost for charge in charges))
         terms += [
-            _shared_term(ledger, FLAT, per_flat / cost),
-            _shared_term(ledger, LEADING, per_leading / cost),
+            _shared_term(tallies, FLAT, per_flat / cost),
+            _shared_term(tallies, LEADING, per_leading / cost),
         ]
-        _observe(ledger, terms, COST_NOISE, log(actual) - log(cost))
+        _observe(tallies, terms, COST_NOISE, log(actual) - log(cost))
 
 
-def learn_latency(ledger: Ledger, plan: PlanRecord, expected: Expected, actual: float) -> None:
-    members, exponent = list(plan.quotes), ledger.belief(EXPONENT).mean
+def learn_latency(tallies: Tallies, plan: PlanRecord, expected: Expected, actual: float) -> None:
+    members, exponent = list(plan.quotes), tallies.belief(EXPONENT).mean
     paces = np.exp(expected.log_factors[1]) * [quote.latency_ms for quote in plan.quotes.values()]
     durations = [
         paces.item(row, members.index(step.agent_id)) * step.share**exponent
@@ -66,13 +66,13 @@ def learn_latency(ledger: Ledger, plan: PlanRecord, expected: Expected, actual: 
     finishes = finish_times(plan.steps, durations)
     if length := max(finishes):
         parts = [(row, durations[row] / length) for row in critical_path(plan.steps, finishes)]
-        stretch = 1 + ledger.belief(OVERHEAD).mean * plan.coordination_loss
+        stretch = 1 + tallies.belief(OVERHEAD).mean * plan.coordination_loss
         terms = [
             *_factor_terms(TIME, plan, expected, parts),
-            _shared_term(ledger, EXPONENT, sum(part * log(plan.steps[row].share) for row, part in parts)),
-            _shared_term(ledger, OVERHEAD, plan.coordination_loss / stretch),
+            _shared_term(tallies, EXPONENT, sum(part * log(plan.steps[row].share) for row, part in parts)),
+            _shared_term(tallies, OVERHEAD, plan.coordination_loss / stretch),
         ]
-        _observe(ledger, terms, TIME_NOISE, log(actual) - log(length * stretch))
+        _observe(tallies, terms, TIME_NOISE, log(actual) - log(length * stretch))
 
 
 def _factor_terms(
@@ -89,18 +89,18 @@ def _factor_terms(
     return terms
 
 
-def _shared_term(ledger: Ledger, quantity: Quantity, slope: float) -> Term:
-    return ledger.term(quantity, min(max(slope, -_LARGEST_SLOPE), _LARGEST_SLOPE))
+def _shared_term(tallies: Tallies, quantity: Quantity, slope: float) -> Term:
+    return tallies.term(quantity, min(max(slope, -_LARGEST_SLOPE), _LARGEST_SLOPE))
 
 
-def _observe(ledger: Ledger, terms: list[Term], noise: Noise, log_ratio: float) -> None:
+def _observe(tallies: Tallies, terms: list[Term], noise: Noise, log_ratio: float) -> None:
     """Moves the estimate as an arithmetic mean would move, though it is kept as a logarithm.
 
     Averaging logarithms would let one run that failed in a second halve the estimate. An agent's
     first measurement is taken as it is, because its quote may be wrong by any factor.
     """
     doubt = doubt_of(terms)
-    far = max(_FAR_SDS * sqrt(ledger.noise(noise) + doubt), log(_FAR_RATIO))
+    far = max(_FAR_SDS * sqrt(tallies.noise(noise) + doubt), log(_FAR_RATIO))
     side = (log_ratio > far) - (log_ratio < -far)
     parts: dict[str, float] = defaultdict(float)
     for term in terms:
@@ -108,32 +108,34 @@ def _observe(ledger: Ledger, terms: list[Term], noise: Noise, log_ratio: float) 
             parts[term.agent_id] += term.slope
     quantity = terms[0].quantity
     # The noise is not learned from a streak, which it would come to hide.
-    if _extend_streak(ledger, quantity, max(parts, key=parts.__getitem__), side) < 2:
-        ledger.observe_noise(noise, log_ratio, doubt)
-    variance = ledger.noise(noise)
+    if _extend_streak(tallies, quantity, max(parts, key=parts.__getitem__), side) < 2:
+        tallies.observe_noise(noise, log_ratio, doubt)
+    variance = tallies.noise(noise)
     gain = min(max(doubt / (doubt + variance), 1e-6), 0.999)
     averaged = log1p(gain * expm1(min(log_ratio, log(_LARGEST_RATIO)))) / gain
-    unmeasured = sum(part for agent_id, part in parts.items() if not _is_measured(ledger, quantity, agent_id))
-    ledger.observe(terms, averaged + unmeasured * (log_ratio - averaged), variance)
+    unmeasured = sum(
+        part for agent_id, part in parts.items() if not _is_measured(tallies, quantity, agent_id)
+    )
+    tallies.observe(terms, averaged + unmeasured * (log_ratio - averaged), variance)
 
 
-def _extend_streak(ledger: Ledger, quantity: Quantity, agent_id: str, side: int) -> int:
+def _extend_streak(tallies: Tallies, quantity: Quantity, agent_id: str, side: int) -> int:
     """Returns the length of the agent's streak. Its past is forgotten when that grows too long."""
-    streaks = ledger.state.agents[agent_id].streaks
+    streaks = tallies.state.agents[agent_id].streaks
     earlier = streaks.pop(quantity.kind, 0)
     length = abs(side) + max(earlier * side, 0)
     if length >= _STREAK:
-        _forget(ledger, quantity, agent_id)
+        _forget(tallies, quantity, agent_id)
     elif length:
         streaks[quantity.kind] = length * side
     return length
 
 
-def _forget(ledger: Ledger, quantity: Quantity, agent_id: str) -> None:
-    for skill in ledger.state.agents[agent_id].skills:
-        ledger.forget(quantity, joint_name(agent_id, skill))
+def _forget(tallies: Tallies, quantity: Quantity, agent_id: str) -> None:
+    for skill in tallies.state.agents[agent_id].skills:
+        tallies.forget(quantity, joint_name(agent_id, skill))
 
 
-def _is_measured(ledger: Ledger, quantity: Quantity, agent_id: str) -> bool:
-    skills = ledger.state.agents[agent_id].skills
-    return any(ledger.evidence(quantity, joint_name(agent_id, skill))[0] for skill in skills)
+def _is_measured(tallies: Tallies, quantity: Quantity, agent_id: str) -> bool:
+    skills = tallies.state.agents[agent_id].skills
+    return any(tallies.evidence(quantity, joint_name(agent_id, skill))[0] for skill in skills)

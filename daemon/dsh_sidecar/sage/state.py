@@ -6,7 +6,7 @@ from msgspec import Meta, field
 
 from dsh_sidecar.protocol.base import Message
 from dsh_sidecar.protocol.sage import LARGEST, Amount, Fraction
-from dsh_sidecar.sage.evidence import Card
+from dsh_sidecar.sage.evidence import ListPrice
 
 _LARGEST_TOTAL, _LARGEST_COUNT = 1e18, 10**15
 
@@ -41,7 +41,7 @@ class SkillMemory(Message, omit_defaults=True):
 class AgentMemory(Message):
     """`streaks` counts the runs in a row far above its cost or time, or below."""
 
-    card: Card | None = None
+    card: ListPrice | None = None
     outcomes: Amount = 0.0
     timed_outcomes: Amount = 0.0
     streaks: dict[str, int] = field(default_factory=dict)

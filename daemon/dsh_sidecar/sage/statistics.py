@@ -5,7 +5,7 @@ from msgspec.structs import astuple
 
 from dsh_sidecar.protocol.sage import Agent, AgentStats, SkillStats
 from dsh_sidecar.sage.estimates import Estimates
-from dsh_sidecar.sage.evidence import UNSTATED_SKILL, Card
+from dsh_sidecar.sage.evidence import UNSTATED_SKILL, ListPrice
 from dsh_sidecar.sage.state import AgentMemory
 
 
@@ -13,7 +13,7 @@ def describe(
     estimates: Estimates, agent_id: str, memory: AgentMemory, agent: Agent | None = None
 ) -> AgentStats:
     """Without `agent`, what the agent last declared stands in for it."""
-    card = Card.of(agent) if agent else memory.card
+    card = ListPrice.of(agent) if agent else memory.card
     declared = {skill: seen.declared for skill, seen in memory.skills.items()} | (
         agent.skills if agent else {}
     )

@@ -61,11 +61,11 @@ def check_input(request: RouteInput, agent_ids: Collection[str], skills: Collect
     if request.state:
         _check_state(request.state, request.task, agent_ids)
     for position, each in enumerate(request.task.requirements):
-        if each.needed_skill not in skills:
+        if (skill := each.needed_skill(skills)) not in skills:
             raise _refusal(
                 _INVALID_INPUT,
                 f"task.requirements[{position}].skill",
-                f"no agent declares the skill {each.needed_skill!r}; set `skill` to one of {_listed(skills)}",
+                f"no agent declares the skill {skill!r}; set `skill` to one of {_listed(skills)}",
             )
 
 

@@ -64,7 +64,11 @@ class Database:
         try:
             return msgspec.json.decode(stored, type=kind)
         except ValueError as error:
-            raise self._unavailable("read", error, is_damage=True) from error
+            raise self.damaged(error) from error
+
+    def damaged(self, cause: Exception | str) -> SidecarError:
+        """Has the database set aside and rebuilt."""
+        return self._unavailable("read", cause, is_damage=True)
 
     @contextmanager
     def _explained(self, action: str) -> Iterator[None]:
@@ -75,7 +79,7 @@ class Database:
         except sqlite3.DatabaseError as error:
             raise self._unavailable(action, error, is_damage=_is_damage(error)) from error
 
-    def _unavailable(self, action: str, cause: Exception, *, is_damage: bool) -> SidecarError:
+    def _unavailable(self, action: str, cause: Exception | str, *, is_damage: bool) -> SidecarError:
         advice = "Check that its disk has room and is writable, then try again."
         if is_damage:
             self.found_damaged.set()

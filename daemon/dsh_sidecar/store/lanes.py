@@ -21,8 +21,8 @@ class Card(Message):
 
 
 async def cards(database: Database) -> dict[str, Card]:
-    rows = await database.rows("SELECT lane, card FROM sage_lanes")
-    return {lane: msgspec.json.decode(card, type=Card) for lane, card in rows}
+    rows = await database.rows("SELECT lane, CAST(card AS BLOB) FROM sage_lanes")
+    return {lane: database.decode(card, Card) for lane, card in rows}
 
 
 async def save_card(tx: aiosqlite.Connection, lane: str, card: Card) -> None:

@@ -10,7 +10,7 @@ _LEAST_BYTES = 4096
 _KEPT_BYTES = 10_000 * _LEAST_BYTES
 
 
-class RouteRow(msgspec.Struct):
+class RouteRow(msgspec.Struct, array_like=True):
     route_id: str
     learner: str
     plan: bytes
@@ -19,12 +19,11 @@ class RouteRow(msgspec.Struct):
 
 
 async def save(tx: aiosqlite.Connection, row: RouteRow) -> None:
-    [(position,)] = await tx.execute_fetchall(
-        "REPLACE INTO sage_routes"
-        " SELECT coalesce(max(position), 0) + ?, ?, ?, ?, ?, ? FROM sage_routes RETURNING position",
+    cursor = await tx.execute(
+        "REPLACE INTO sage_routes SELECT coalesce(max(position), 0) + ?, ?, ?, ?, ?, ? FROM sage_routes",
         (max(_LEAST_BYTES, len(row.plan)), *msgspec.structs.astuple(row)),
     )
-    if position > _KEPT_BYTES:
+    if (position := cursor.lastrowid or 0) > _KEPT_BYTES:
         await tx.execute("DELETE FROM sage_routes WHERE position <= ?", (position - _KEPT_BYTES,))
 
 
@@ -40,10 +39,17 @@ async def update(tx: aiosqlite.Connection, row: RouteRow) -> None:
 
 async def find(database: Database, route_id: str) -> RouteRow | None:
     rows = await database.rows(
-        "SELECT route_id, learner, plan, revision, provisional FROM sage_routes WHERE route_id = ?",
+        "SELECT CAST(learner AS BLOB), CAST(plan AS BLOB), revision, CAST(provisional AS BLOB)"
+        " FROM sage_routes WHERE route_id = ?",
         (route_id,),
     )
-    return RouteRow(*rows[0]) if rows else None
+    if not rows:
+        return None
+    [(learner, *rest)] = rows
+    try:
+        return msgspec.convert([route_id, learner.decode(), *rest], RouteRow)
+    except ValueError as error:
+        raise database.damaged(error) from error
 
 
 async def is_empty(database: Database) -> bool:

@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from tests.bench.sage import tables
+from tests.bench.sage.lanes import draw_users, load_lanes
 from tests.bench.sage.populations import NAMES
 from tests.bench.sage.replay import load_table
 from tests.bench.sage.routers import Original, Ours, load_original
 
-_PARTS = ("worlds", "fresh", "recorded", "speed")
+_PARTS = ("lanes", "worlds", "fresh", "recorded", "speed")
 
 
 def main():
@@ -19,6 +20,9 @@ def main():
     original = partial(Original, load_original(options.original)) if options.original else None
     fresh = range(options.first_seed, options.first_seed + 10)
     missed = []
+    if "lanes" in options.parts:
+        users = draw_users(*load_lanes(options.lanes), options.users, options.first_seed)
+        missed += tables.lane_order(users, options.first_seed)
     if "worlds" in options.parts:
         theirs = _their_regrets(options.baseline, original)
         missed += tables.regret("The baseline's seeds", tables.BASELINE_SEEDS, Ours, theirs)
@@ -40,16 +44,18 @@ def _options():
         "--baseline", type=Path, help="baseline.json, which saves measuring the original again"
     )
     parser.add_argument("--outcomes", type=Path, help="a CSV of task, category, agent, success, cost_usd")
+    parser.add_argument("--lanes", type=Path, help="a CSV of model, task, resolved, cost")
+    parser.add_argument("--users", type=int, default=150, help="users for each number of lanes")
     parser.add_argument("--plot", type=Path, help="where to save the plot of regret on the fresh seeds")
     parser.add_argument("--first-seed", type=int, default=1000, help="the first of ten fresh seeds")
     parser.add_argument("--parts", nargs="+", choices=_PARTS, help="default: all that the given paths allow")
     options = parser.parse_args()
     compared = options.baseline or options.original
-    allowed = (compared, options.original, compared and options.outcomes, options.original)
+    allowed = (options.lanes, compared, options.original, compared and options.outcomes, options.original)
     possible = [part for part, has_paths in zip(_PARTS, allowed, strict=True) if has_paths]
     options.parts = options.parts or possible
     if not options.parts or set(options.parts) - set(possible):
-        parser.error("give --original (or --baseline, for worlds and recorded), and --outcomes for recorded")
+        parser.error("lanes needs --lanes; the rest need --original or --baseline, and recorded --outcomes")
     return options
 
 

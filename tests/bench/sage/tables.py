@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from tests.bench.sage import speed
+from tests.bench.sage import lanes, speed
 from tests.bench.sage.play import play
 from tests.bench.sage.populations import NAMES, build
 from tests.bench.sage.replay import replay
@@ -17,6 +17,7 @@ REPLAY_SEEDS = range(12)
 
 REGRET_TARGETS = dict(zip(NAMES, (0.15, 0.25, 0.5, 0.25, 0.5, 0.75, 0.5, 0.35), strict=True))
 _SUM_TARGET, _REPLAY_TARGET = 0.3, 0.6
+_LANE_TARGETS = {(2, 0): (5, 0.70), (3, 0): (7, 0.85)}
 _UTILITY_TARGETS = {"classic": 0.533, "geometric": 0.465}
 _SPEED_TARGETS = dict(zip(speed.SIZES, (2, 10, 50, 50), strict=True))
 
@@ -87,6 +88,46 @@ def recorded(title, table, seeds, theirs):
 
 def replay_regret(table, make, seeds, worth, informed):
     return np.mean([replay(table, make, seed, worth, informed=informed) for seed in seeds])
+
+
+def lane_order(users, seed):
+    """Against always using the lane that is strongest in hindsight, once."""
+
+    def interval(values, scale=100, form="+.1f"):
+        return (
+            f"{scale * values.mean():{form}} ± {scale * lanes.half_width(values, users):{form.lstrip('+')}}"
+        )
+
+    _heading("The order of lanes", "Attempts", "Bad work that passes", "Points solved", "Cost", "Target")
+    solved, dollars = lanes.fixed(users, lanes.strongest)
+    missed, played = [], {}
+    for attempts, leak in ((1, 0), (2, 0), (3, 0), (2, 0.25), (3, 0.25)):
+        (ours, spent), _ = played[attempts, leak] = lanes.play(users, attempts, leak)
+        ratio, target = spent.mean() / dollars.mean(), _LANE_TARGETS.get((attempts, leak))
+        cost = interval(ratio + (spent - ratio * dollars) / dollars.mean(), 1, ".2f")
+        _row(
+            attempts,
+            f"{leak:.0%}",
+            interval(ours - solved),
+            cost,
+            "+{} at {:.2f}".format(*target) if target else "",
+        )
+        if target and (100 * (ours - solved).mean() < target[0] or ratio > target[1]):
+            missed.append(f"lanes with {attempts} attempts")
+
+    _heading("Regret with one attempt, in points", "Ours", "Greedy", "Difference")
+    results = lanes.fixed(users, lanes.best_value), played[1, 0][0], lanes.greedy(users, seed)
+    best, ours, greedy = (solved - dollars / lanes.WORTH for solved, dollars in results)
+    _row(*(interval(each, form=".2f") for each in (best - ours, best - greedy, greedy - ours)))
+    missed += ["regret with one attempt"] * int(ours.mean() < greedy.mean())
+
+    _heading("Predicted success after 30 goals", "Attempt", "Predicted", "Passed", "A user's mean gap")
+    predictions = played[2, 0][1]
+    for name, numbers in (("first", [1]), ("second", [2]), ("any", [1, 2])):
+        user, _, predicted, passed = predictions[np.isin(predictions[:, 1], numbers)].T
+        gap = np.mean([abs((predicted - passed)[user == each].mean()) for each in np.unique(user)])
+        _row(name, f"{predicted.mean():.1%}", f"{passed.mean():.1%}", f"{100 * gap:.1f} points")
+    return missed + ["predicted success"] * int(gap > 0.1)
 
 
 def route_speed(original):

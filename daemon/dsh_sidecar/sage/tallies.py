@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from math import exp, inf, log, sqrt
 from typing import NamedTuple
 
-from dsh_sidecar.sage.evidence import Entry
+from dsh_sidecar.sage.evidence import Addition
 from dsh_sidecar.sage.state import LearnerState, Tally
 
 
@@ -57,7 +57,7 @@ _NOISE_MEMORY = 40.0
 # An error counts for at most this many variances, so that one accident cannot deafen the learner.
 _LARGEST_SURPRISE = 9.0
 _LARGEST_NOISE = 4.0
-# What is left of a forgotten entry for `take_back` to remove.
+# What is left of a forgotten addition for `take_back` to remove.
 _FORGOTTEN = 1e-30
 
 
@@ -66,12 +66,12 @@ def joint_name(first: str, second: str) -> str:
     return f"{first} {second}"
 
 
-class Ledger:
-    """Reads and adds to a state's tallies, noting each addition in `entries`."""
+class Tallies:
+    """Reads and adds to a state's tallies, noting each of its `additions`."""
 
     def __init__(self, state: LearnerState) -> None:
         self.state = state
-        self.entries: list[Entry] = []
+        self.additions: list[Addition] = []
 
     def names(self, quantity: Quantity) -> Iterable[str]:
         return self.state.tallies.get(quantity.kind, ())
@@ -133,13 +133,13 @@ class Ledger:
         _fade(self._tally(noise.kind, ""), 1 - part / _NOISE_MEMORY)
         self._enter(noise.kind, "", part, part * surprise * variance)
 
-    def take_back(self, entries: Iterable[Entry]) -> None:
-        for entry in entries:
-            tally = self._tally(entry.kind, entry.name)
-            kept = exp(min(entry.faded - tally.faded, 0.0))
-            tally.precision -= kept * entry.precision
-            tally.total -= kept * entry.total
-            if tally.precision <= 1e-9 * entry.precision:
+    def take_back(self, additions: Iterable[Addition]) -> None:
+        for addition in additions:
+            tally = self._tally(addition.kind, addition.name)
+            kept = exp(min(addition.faded - tally.faded, 0.0))
+            tally.precision -= kept * addition.precision
+            tally.total -= kept * addition.total
+            if tally.precision <= 1e-9 * addition.precision:
                 tally.precision = tally.total = 0.0
 
     def _still_counts(self, quantity: Quantity, tally: Tally) -> float:
@@ -153,7 +153,7 @@ class Ledger:
         tally.precision += precision
         tally.total += total
         tally.at = self.state.clock
-        self.entries.append(Entry(kind, name, precision, total, tally.faded))
+        self.additions.append(Addition(kind, name, precision, total, tally.faded))
 
 
 def doubt_of(terms: Iterable[Term]) -> float:
