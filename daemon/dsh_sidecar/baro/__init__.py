@@ -1,1 +1,1 @@
-"""What baro says and means. Pure: no await, clock, file or database."""
+"""What baro says and means. Pure, apart from `audit_log`: no await, clock, file or database."""

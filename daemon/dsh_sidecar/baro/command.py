@@ -9,7 +9,8 @@ from dsh_sidecar.protocol.errors import SidecarError
 
 # baro's own cap on a goal given as an argument.
 MAX_ARGUMENT_GOAL = 8000
-MAX_GOAL = 200_000
+# In UTF-16 units. baro cuts a goal file there, without an error.
+MAX_GOAL = 120_000
 GOAL_FILE_FLAG = "--goal-file"
 DECIDE_YOURSELF = (
     "Nobody is available to answer. Decide yourself: take the most conservative reasonable reading "
@@ -22,6 +23,9 @@ _REFUSED_FLAGS = {
     "--detach": "baro would leave supervision",
     "--": "the goal would become a second argument",
     GOAL_FILE_FLAG: "the goal is passed for you",
+    "--resume": "baro would ignore the goal. Use `retry` to go on with a run",
+    "--continue": "a run starts in a workspace of its own. Use `revise` to build on a run's work",
+    "--base": "the work would not start from the run's base. Set `base` instead",
     "--doctor": _NO_RUN,
     "--help": _NO_RUN,
     "-h": _NO_RUN,
@@ -35,7 +39,7 @@ def checked_goal(goal: str) -> str:
     goal = goal.replace("\r\n", "\n").replace("\r", "\n").strip()
     if not goal:
         raise SidecarError("GOAL_INVALID", "The goal is empty. Say what baro should build.")
-    if len(goal) > MAX_GOAL:
+    if _length(goal) > MAX_GOAL:
         raise goal_too_long(goal, MAX_GOAL)
     if control := _CONTROL.search(goal):
         where = f"U+{ord(control[0]):04X} at character {control.start() + 1}"
@@ -46,9 +50,13 @@ def checked_goal(goal: str) -> str:
 def goal_too_long(goal: str, limit: int) -> SidecarError:
     return SidecarError(
         "GOAL_INVALID",
-        f"The goal is too long: {len(goal):,} characters, and the limit here is {limit:,}. "
+        f"The goal is too long: {_length(goal):,} characters, and the limit here is {limit:,}. "
         "Shorten it, or put the detail in a file in the repository and name that file.",
     )
+
+
+def _length(goal: str) -> int:
+    return len(goal.encode("utf-16-le", errors="replace")) // 2
 
 
 def flags(args: list[str], *, cwd: str, local_only: bool) -> list[str]:

@@ -4,12 +4,14 @@ Every field has a default, because a newer baro may leave one out or change its 
 event must still count: it may be `done`.
 """
 
-import json
+import contextlib
+import functools
+import re
 from datetime import datetime
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Raw, Struct, field
 
 Amount = Annotated[float, Meta(ge=0, le=1e15)]
 
@@ -172,7 +174,8 @@ class Check(Struct):
 
 
 class Verification(Struct):
-    commands: tuple[Check, ...] = ()
+    # Null when baro does not say what it ran.
+    commands: tuple[Check, ...] | None = None
 
 
 class Done(_Event, tag="done"):
@@ -192,6 +195,18 @@ Event = (
     | Critique | Intervention | PushStatus | TokenUsage | FinalizeStart | FinalizeComplete | Done
 )  # fmt: skip
 
+
+class _Typed(Struct):
+    type: str
+
+
+# In older releases of msgspec, its errors are not ValueErrors.
+_ERRORS = (msgspec.MsgspecError, ValueError, RecursionError)
+# Decoded, a long list of tiny items takes fifty times its size. No real event has this many.
+_MAX_ITEMS = 100_000
+_MAX_SALVAGED = 500
+# baro cuts text by UTF-16 units, and so can leave half of a surrogate pair.
+_HALF_CHARACTER = rb"\\u(?i:d[89ab]\w\w(?!\\ud[c-f])|d[c-f]\w\w(?<!\\ud[89ab]\w\w.{6}))"
 _decode = msgspec.json.Decoder(Event).decode
 _TYPES = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
 
@@ -201,37 +216,47 @@ ESSENTIAL_MARKS = [f'"{tag}"'.encode() for tag, kind in _TYPES.items() if kind n
 
 def decode(line: bytes) -> Event | None:
     """The event on `line`, or None if the line is broken or its type is not one of ours."""
-    try:
-        event: Event = _decode(line)
-    except (ValueError, RecursionError) as error:
-        return None if str(error).endswith("`$.type`") else _salvage(line)
-    return event
+    with contextlib.suppress(*_ERRORS):
+        try:
+            if len(line) < _MAX_ITEMS:
+                event: Event = _decode(line)
+                return event
+        except _ERRORS as error:
+            if str(error).endswith("`$.type`"):
+                return None
+        line = re.sub(_HALF_CHARACTER, rb"\\ufffd", line)
+        if not line.isascii():
+            line = line.decode(errors="replace").encode()
+        kind = _TYPES.get(msgspec.json.decode(line, type=_Typed).type)
+        return _salvage(line, kind) if kind else None
+    return None
 
 
-def _salvage(line: bytes) -> Event | None:
-    """Keeps what is usable of a line with a mistyped field, bad UTF-8 or half an emoji."""
-    try:
-        fields = _tidied(json.loads(line.decode(errors="replace")))
-        kind = _TYPES[fields["type"]]
-    except (ValueError, RecursionError, KeyError, TypeError):
-        return None
-    event: Event = msgspec.convert({k: v for k, v in fields.items() if _fits(k, v, kind)}, kind)
-    return event
+def _salvage(data: bytes, kind: Any) -> Any:
+    """Keeps what is usable of a value with a mistyped or enormous part. Raises if nothing is."""
+    if isinstance(kind, type) and issubclass(kind, Struct):
+        parts = msgspec.json.decode(data, type=_undecoded(kind))
+        fields = {}
+        for known in msgspec.structs.fields(kind):
+            with contextlib.suppress(*_ERRORS):
+                fields[known.name] = _salvage(bytes(getattr(parts, known.name)), known.type)
+        return kind(**fields)
+    if not data.startswith(b"["):
+        return msgspec.json.decode(data, type=kind)
+    sequence = next((option for option in (kind, *get_args(kind)) if get_origin(option) is tuple), None)
+    if sequence is None or data.count(b",") > _MAX_ITEMS:
+        raise ValueError("not a list that we can hold")
+    with contextlib.suppress(*_ERRORS):
+        return msgspec.json.decode(data, type=kind)
+    items = []
+    for item in msgspec.json.decode(data, type=list[Raw])[:_MAX_SALVAGED]:
+        with contextlib.suppress(*_ERRORS):
+            items.append(_salvage(bytes(item), get_args(sequence)[0]))
+    return tuple(items)
 
 
-def _fits(name: str, value: object, kind: type[Event]) -> bool:
-    try:
-        msgspec.convert({name: value}, kind)
-    except ValueError:
-        return False
-    return True
-
-
-def _tidied(value: Any) -> Any:
-    if isinstance(value, str):
-        return value.encode(errors="replace").decode()
-    if isinstance(value, list):
-        return [_tidied(item) for item in value if item is not None]
-    if isinstance(value, dict):
-        return {key: _tidied(item) for key, item in value.items() if item is not None}
-    return value
+@functools.cache
+def _undecoded(kind: type[Struct]) -> type[Struct]:
+    """`kind` with its fields left as JSON. Like any struct, it skips other fields at no cost in memory."""
+    names = {known.name: known.encode_name for known in msgspec.structs.fields(kind)}
+    return msgspec.defstruct(kind.__name__, [(name, Raw, Raw()) for name in names], rename=names)

@@ -8,6 +8,7 @@ that ends in any other way is simply decoded.
 """
 
 import io
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -17,8 +18,19 @@ from dsh_sidecar.protocol.runs import Milestone, Phase, Progress, Story, StorySt
 from dsh_sidecar.text import head_bytes, one_line, plain, tail_bytes
 
 _ID, _TITLE, _LINE, _ERROR = 80, 200, 240, 400
-_VERIFIER = "_verify"
-_VERIFIER_START = f'{{"id":"{_VERIFIER}"'.encode()
+_VERIFIER, _GIT, _FINALIZER = "_verify", "_git", "_finalizer"
+_MAX_CHECKS = 100
+# The chatter of these parts of baro tells what no event does.
+_READ_STARTS = (
+    f'{{"id":"{_VERIFIER}"'.encode(),
+    f'{{"id":"{_FINALIZER}"'.encode(),
+    f'{{"id":"{_GIT}","line":"[git] push'.encode(),
+)
+_PUSHED = r"\[git\] (?:pushed|push ok)"
+_PUSH_REFUSED = r"\[finalizer\] pre-PR push: |\[git\] push -u origin \S+ failed \(best-effort\): "
+_NO_PULL_REQUEST = r"gh pr create failed|skipping PR|no PR$"
+# All that this module reads of baro's prose, for masking to spare.
+PHRASES = [_PUSHED, _PUSH_REFUSED, _NO_PULL_REQUEST]
 _REAL_AFTER_STOP = (ev.StoryMerged, ev.TokenUsage, ev.FinalizeComplete)
 _UNREAD_ENDINGS = tuple(
     f'"type":"{kind}"}}\n'.encode()
@@ -33,7 +45,8 @@ def fold(state: Folded, block: bytes, now: int) -> None:
     """Takes in `block`, whole lines that baro wrote while it was left to work."""
     lines = _lines(block)
     for event in _decoded(lines):
-        if text := _RULES[type(event)](state, event):
+        # A leftover child shares baro's stdout, so the first `done` stands, with all that it sums up.
+        if not state.done and (text := _RULES[type(event)](state, event)):
             _log(state, event, text, now)
     del state.milestones[:-MAX_MILESTONES]
     state.activity = _newest_activity(lines) or state.activity
@@ -42,7 +55,9 @@ def fold(state: Folded, block: bytes, now: int) -> None:
 def fold_after_stop(state: Folded, block: bytes, now: int) -> None:
     """Takes in what baro wrote while being stopped. Its work and spending are real; its errors are ours."""
     for event in _decoded(_lines(block)):
-        if isinstance(event, _REAL_AFTER_STOP) and (text := _RULES[type(event)](state, event)):
+        if isinstance(event, ev.StoryLog):
+            _note_publishing(state, event)
+        elif isinstance(event, _REAL_AFTER_STOP) and (text := _RULES[type(event)](state, event)):
             _log(state, event, text, now)
     del state.milestones[:-MAX_MILESTONES]
 
@@ -56,9 +71,7 @@ def _lines(block: bytes) -> list[bytes]:
 
 
 def _decoded(lines: list[bytes]) -> Iterable[ev.Event]:
-    wanted = [
-        line for line in lines if not line.endswith(_UNREAD_ENDINGS) or line.startswith(_VERIFIER_START)
-    ]
+    wanted = [line for line in lines if not line.endswith(_UNREAD_ENDINGS) or line.startswith(_READ_STARTS)]
     return [event for event in map(ev.decode, wanted) if event is not None]
 
 
@@ -115,10 +128,26 @@ def _move(state: Folded, story_id: str, to: StoryState, error: str | None = None
     return story
 
 
+def _note_publishing(state: Folded, event: ev.StoryLog) -> None:
+    if event.id not in (_GIT, _FINALIZER):
+        return
+    if re.match(_PUSHED, event.text):
+        state.pushed = True
+    elif refused := re.match(_PUSH_REFUSED, event.text):
+        # The finalizer passes on only git's first line, so an earlier and fuller account is kept.
+        words = re.sub(r'^repository command ".*|\(cwd: .*', "", event.text[refused.end() :]).strip()
+        if words.partition("\n")[0].strip() not in (state.push_refusal or ""):
+            state.push_refusal = one_line(words, _ERROR)
+    elif event.id == _FINALIZER and re.search(_NO_PULL_REQUEST, event.text):
+        state.no_pr_reason = one_line(event.text.removeprefix("[finalizer] "), _ERROR)
+
+
 # Each rule below changes the state and returns the line for the milestone log, if the event earns one.
 
 
 def _on_chatter(state: Folded, event: ev.Activity | ev.StoryLog) -> str | None:
+    if isinstance(event, ev.StoryLog):
+        _note_publishing(state, event)
     # Verification has no event of its own.
     if event.id != _VERIFIER or state.phase == "finalizing":
         return None
@@ -205,11 +234,14 @@ def _on_critique(state: Folded, event: ev.Critique) -> str | None:
 
 
 def _on_push(state: Folded, event: ev.PushStatus) -> str | None:
-    # Each story reports a successful push even when nothing is pushed. The real one is `_git`.
-    if event.success and event.id != "_git":
+    # Each story reports its merge as a push, even when nothing is pushed.
+    if event.id != _GIT:
         return None
+    state.pushed |= event.success
     state.push_error = None if event.success else one_line(event.error or "no reason given", _ERROR)
-    return "Pushed the branch" if event.success else f"The push failed: {state.push_error}"
+    return (
+        "Pushed the branch" if event.success else f"The push failed: {state.push_refusal or state.push_error}"
+    )
 
 
 def _on_usage(state: Folded, event: ev.TokenUsage) -> None:
@@ -234,13 +266,17 @@ def _on_finalize_complete(state: Folded, event: ev.FinalizeComplete) -> str | No
 
 def _on_done(state: Folded, event: ev.Done) -> str:
     # The event is kept for the outcome, so it is cut down to what a report can hold.
-    unpassed = [check for check in event.verification.commands if check.status != "passed"]
-    event.verification.commands = tuple(
-        ev.Check(
-            one_line(check.command, _LINE), one_line(check.status, _ID), tail_bytes(plain(check.tail), 2000)
+    if checks := event.verification.commands:
+        failed_first = sorted(checks, key=lambda check: check.status == "passed")[:_MAX_CHECKS]
+        event.verification.commands = tuple(
+            ev.Check(
+                one_line(check.command, _ERROR),
+                one_line(check.status, _ID),
+                tail_bytes(plain(check.tail), 2000) if place < 10 and check.status != "passed" else "",
+            )
+            for place, check in enumerate(failed_first)
         )
-        for check in unpassed[:10]
-    )
+    event.verification_status = one_line(event.verification_status, _ID)
     event.abort_reason = head_bytes(plain(event.abort_reason), 16_000)
     event.abort_code = event.abort_code and one_line(event.abort_code, _ID)
     state.done = event

@@ -120,7 +120,7 @@ def _why(state: Folded, ending: Ending, classification: Classification) -> list[
     if state.done:
         label = "Open" if classification == "contract_open" else "Reason"
         lines.append(f"{label}: {head_bytes(state.done.abort_reason or 'baro gave none.', 500)}")
-        checks = sorted(state.done.verification.commands, key=lambda check: check.status != "failed")[:3]
+        checks = [check for check in state.done.verification.commands or () if check.status != "passed"][:3]
         for check in checks:
             lines.append(
                 f"`{check.command}` {check.status}:\n{tail_bytes(check.tail.strip(), 1100 // len(checks))}"

@@ -29,7 +29,11 @@ class Folded(Struct):
     last_said: str = ""
     questions: list[Asked] = field(default_factory=list)
     is_asking: bool = False
+    pushed: bool = False
+    # baro's account of a failed push, which may wrongly blame a rebase, and git's own.
     push_error: str | None = None
+    push_refusal: str | None = None
+    no_pr_reason: str | None = None
     pr_url: str | None = None
     done: Done | None = None
 

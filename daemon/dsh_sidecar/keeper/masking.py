@@ -1,29 +1,49 @@
-"""Removes credentials from lines of output, even ones that were cut short at either end."""
+"""Removes credentials from free text, even ones that were cut short at either end.
 
-import json
+A password can be any word, baro's own included. So the daemon also says which fields of an event and
+which phrases it relies on, and those stay as they are.
+
+`re` and `json` are large, and are imported only once a line needs them.
+"""
+
+from __future__ import annotations
+
 import os
-import re
 
-_MASK = "[masked]"
-_ESCAPE = re.compile(rb"\\u")  # Three times as fast as `in`, for so short a needle.
-# In these fields a plain word is baro's own, even if it is also somebody's password.
-_STRUCTURAL_KEYS = ("type", "kind", "status", "verdict", "verification_status")
+TYPE_CHECKING = False  # Importing `typing` would cost every keeper a megabyte.
+if TYPE_CHECKING:
+    from typing import Any
+
+    Stretch = tuple[int, int]
+
+MASK = "[masked]"
+# Parsing costs a hundred times the size of a line of tiny items. A line with more is masked as plain text.
+_MAX_ITEMS = 200_000
+# From this length, a part of a secret does not turn up by chance.
+_UNMISTAKABLE = 16
 
 
 class Masker:
-    def __init__(self, credentials: list[str]) -> None:
-        # Tool output often holds JSON of its own, so a credential may arrive escaped.
-        forms = {form for credential in credentials for form in _spellings(credential)}
-        self._forms = [(form, 8 if len(form) >= 16 else 6) for form in forms]
+    def __init__(self, rules: dict[str, Any]) -> None:
+        """`rules` come from `baro.masking_rules`."""
+        if isinstance(rules, list):
+            rules = {"secrets": rules, "shapes": [], "fields": {"type": ".*", "status": ".*", "verification_status": ".*"}, "phrases": []}  # fmt: skip # noqa: E501
+        self._shapes: list[tuple[str, str]] = rules["shapes"]
+        self._fields: dict[str, str] = rules["fields"]
+        self._phrases: list[str] = rules["phrases"]
+        # Tool output often holds JSON of its own, so a secret may arrive escaped.
+        forms = {form for secret in rules["secrets"] for form in _spellings(secret)}
+        self._forms = [(form, 8 if len(form) >= _UNMISTAKABLE else 6) for form in forms]
         ends = {end for form, size in self._forms for end in (form[:size], form[-size:])}
-        self._signs = {spelling.encode() for end in ends for spelling in _spellings(end)}
+        signs = {spelling for end in ends for spelling in _spellings(end)} | {
+            sign for sign, _ in self._shapes
+        }
+        # A \u escape can spell anything, so a line with one is looked at closely.
+        self._signs = [sign.encode(errors="replace") for sign in signs | ({"\\u"} if forms else set())]
 
     def mask(self, block: bytes) -> bytes:
         """`block` is whole lines. Those without a credential keep their bytes, and JSON stays JSON."""
         signs = [sign for sign in self._signs if sign in block]
-        # A \u escape can spell anything, so a line with one is always looked at closely.
-        if escape := _ESCAPE.search(block):
-            signs.append(escape[0])
         if not signs:
             return block
         lines = block.split(b"\n")
@@ -33,55 +53,121 @@ class Masker:
 
     def mask_text(self, text: str) -> str:
         # All stretches are found first, because masking one could hide another that overlaps it.
-        stretches: list[tuple[int, int]] = []
+        stretches = self._secrets_in(text)
+        if stretches:
+            stretches = _outside(stretches, self._phrases_in(text))
+        return _masked(text, stretches + self._shapes_in(text))
+
+    def _secrets_in(self, text: str) -> list[Stretch]:
+        stretches: list[Stretch] = []
         for form, size in self._forms:
             stretches += _matching_starts(text, form, size)
             if form[-size:] in text:
                 mirrored = _matching_starts(text[::-1], form[::-1], size)
                 stretches += [(len(text) - end, len(text) - start) for start, end in mirrored]
-        parts, position = [], 0
-        for start, end in sorted(stretches):
-            if start >= position:
-                parts += [text[position:start], _MASK]
-            position = max(position, end)
-        return "".join([*parts, text[position:]])
+        return stretches
+
+    def _shapes_in(self, text: str) -> list[Stretch]:
+        import re
+
+        shapes = [shape for sign, shape in self._shapes if sign in text]
+        return [found.span(1) for shape in shapes for found in re.finditer(shape, text)]
+
+    def _phrases_in(self, text: str) -> list[Stretch]:
+        import re
+
+        return [found.span() for phrase in self._phrases for found in re.finditer(phrase, text, re.I)]
 
     def _mask_line(self, line: bytes) -> bytes:
+        import json
+
         text = line.decode(errors="surrogateescape")
+        sizes: list[int] = []
+
+        def as_object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+            fields = dict(pairs)
+            sizes.append(len(pairs) - len(fields))
+            return fields
+
         try:
-            value = json.loads(text)
+            value = json.loads(text, object_pairs_hook=as_object) if text.count(",") < _MAX_ITEMS else None
             if isinstance(value, dict):
-                masked = self._mask_value(value)
-                # Parsing drops a repeated key, so a line is kept as it is only if its text is clean too.
-                is_clean = masked == value and self.mask_text(text) == text
+                masked = self._mask_value(value, self._fields if "type" in value else {})
+                # Parsing drops a repeated key, and with it a value that we have not seen.
+                is_clean = masked == value and not any(sizes)
                 return line if is_clean else json.dumps(masked, separators=(",", ":")).encode()
         except (ValueError, RecursionError):
             pass
         return self.mask_text(text).encode(errors="surrogateescape")
 
-    def _mask_value(self, value: object, key: str = "") -> object:
+    def _mask_value(self, value: object, fields: dict[str, str], key: str = "") -> object:
+        import re
+
         if isinstance(value, str):
-            return value if key in _STRUCTURAL_KEYS and _is_word(value) else self.mask_text(value)
+            if key in fields and re.fullmatch(fields[key], value):
+                return _masked(value, self._shapes_in(value))
+            return self.mask_text(value)
         if isinstance(value, list):
-            return [self._mask_value(item) for item in value]
+            return [self._mask_value(item, fields, key) for item in value]
         if isinstance(value, dict):
-            return {k if _is_word(k) else self.mask_text(k): self._mask_value(v, k) for k, v in value.items()}
+            return {
+                k if fields and _is_name(k) else self.mask_text(k): self._mask_value(item, fields, k)
+                for k, item in value.items()
+            }
         return value
 
 
 def _spellings(text: str) -> set[str]:
+    import json
+
     escaped = {json.dumps(text, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
     return {text, *escaped, *(spelling.replace("/", "\\/") for spelling in escaped)}
 
 
-def _is_word(text: str) -> bool:
-    return len(text) < 40 and text.islower() and text.replace("_", "").isalpha()
+def _is_name(key: str) -> bool:
+    return len(key) < 30 and key.replace("_", "").isalpha()
 
 
-def _matching_starts(text: str, credential: str, size: int) -> list[tuple[int, int]]:
-    """Each stretch of `text` that matches `size` or more of the credential's first characters."""
-    stretches, end = [], 0
-    while (start := text.find(credential[:size], end)) >= 0:
-        end = start + len(os.path.commonprefix([credential, text[start : start + len(credential)]]))  # noqa: RUF071
-        stretches.append((start, end))
+def _matching_starts(text: str, secret: str, size: int) -> list[Stretch]:
+    """Each stretch of `text` that matches `size` or more of the secret's first characters."""
+    stretches, start = [], -1
+    while (start := text.find(secret[:size], start + 1)) >= 0:
+        found = os.path.commonprefix([secret, text[start : start + len(secret)]])  # noqa: RUF071
+        end = start + len(found)
+        # A word that only begins like the secret is not the secret cut short.
+        is_another_word = text[end : end + 1].isalpha() and not any(map(str.isdigit, found))
+        if len(found) >= min(len(secret), _UNMISTAKABLE) or not is_another_word:
+            stretches.append((start, end))
     return stretches
+
+
+def _outside(stretches: list[Stretch], spared: list[Stretch]) -> list[Stretch]:
+    """What is left of `stretches` once `spared` is taken out of them."""
+    left, ahead = [], _merged(spared)[::-1]
+    for start, end in _merged(stretches):
+        while ahead and ahead[-1][0] < end:
+            left.append((start, ahead[-1][0]))
+            start = max(start, ahead[-1][1])
+            if start > end:
+                break
+            ahead.pop()
+        left.append((start, end))
+    return [(start, end) for start, end in left if start < end]
+
+
+def _merged(stretches: list[Stretch]) -> list[Stretch]:
+    merged: list[Stretch] = []
+    for start, end in sorted(stretches):
+        if merged and start < merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(merged[-1][1], end))
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def _masked(text: str, stretches: list[Stretch]) -> str:
+    parts, position = [], 0
+    for start, end in _merged(stretches):
+        parts += [text[position:start], MASK]
+        position = end
+    return "".join([*parts, text[position:]])

@@ -1,88 +1,186 @@
-"""Which variables baro gets, and which of their values are credentials."""
+"""Which variables a run gets, which of them are credentials, and which parts of those are secret."""
 
-import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
 
+from msgspec import Struct
+
+from dsh_sidecar.baro.masking_rules import TOKEN_SHAPES, URL_PASSWORD
 from dsh_sidecar.protocol.errors import SidecarError
 
-# baro's agents run without permission prompts, so they inherit what tools need to work and no more.
-_INHERITED = re.compile(
-    r"PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|TZ|LANG|LANGUAGE|LC_[A-Z]+|XDG_(CONFIG|DATA|CACHE|STATE)_HOME"
-    r"|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(?i:(https?|all|no)_proxy)"
+# These describe the submitter's own process. Git's would lead the agents back to the user's repository.
+_NOT_INHERITED = (
+    r"(?i:DSH_.*)|BARO_RUN_ID|CLAUDECODE|_|PWD|OLDPWD|NODE_CHANNEL_\w+"
+    r"|NOTIFY_SOCKET|LISTEN_(PID|PIDFDID|FDS|FDNAMES)|WATCHDOG_(PID|USEC)|INVOCATION_ID|JOURNAL_STREAM"
+    r"|SYSTEMD_EXEC_PID|MANAGERPID|MEMORY_PRESSURE_\w+|CREDENTIALS_DIRECTORY"
+    r"|GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|PREFIX)"
 )
-_SECRET_NAME = re.compile(
-    r"KEY|TOKEN(?!S|IZ)|SECRET|PASS|PWD|CREDENTIAL|AUTH(?!OR(_|\b))|COOKIE|PRIVATE", re.I
+_AGENT_SOCKET = r"SSH_(AUTH_SOCK|AGENT_PID)|GPG_AGENT_INFO|\w+_ASKPASS\w*|VSCODE_GIT_\w+"
+# Without its proxy a run reaches no model, so a password there does not hold it back.
+_ALWAYS_PASSED = ("*_proxy", "*_PROXY")
+
+# The first four are dsh's rule. GIT_CONFIG_KEY_0 is the name of a setting.
+_SECRET_NAME = (
+    r"(?i)KEY(?<!^GIT_CONFIG_KEY)|PASSWORD|SECRET|TOKEN"
+    r"|(\b|_)(PASS(WD|PHRASE)?|PWD|PAT|AUTH|COOKIE|CREDENTIALS?)$"
 )
-_SETTING_NAME = re.compile(
-    r"(^|_)(MODE|MODEL|LEVEL|ENV|REGION|NAME|EMAIL|OPTIONS|FLAGS|HOST|VERSION|BRANCH|PROFILE|PATH|DIR)$", re.I
+# Under these a value may look random, and is still no secret.
+_SETTING_NAME = (
+    r"(?i)(\b|_)(ID|SHA|COMMIT|REVISION|VERSION|TOOLCHAIN|TARGET|MODEL|REGION|NAME|EMAIL|HOST|BRANCH|PROFILE"
+    r"|DIR|ADDRESS|BASE_URL|ENDPOINT)$|PATH$"
 )
-_CHOICE_NAME = re.compile(r"_(MODE|METHOD|TYPE|PROVIDER)$", re.I)
-_SWITCH = re.compile(r"true|false|yes|no|on|off|none|null", re.I)
-_MODE_NAME = re.compile(r"[a-z]{1,13}([-_][a-z]{1,13}){0,2}")
-_FILE_OR_HOST = re.compile(r"[\w./:-]*\.[a-z]{1,5}|[a-z_.:-]*/[a-z_./:-]*")
-_URL = re.compile(
-    r"[a-z][a-z0-9+.:-]*://(?:(?P<user>[^/:@\s]*)(?::(?P<password>\S*))?@)?[^/?\s]*(?P<rest>\S*)", re.I
+_SWITCH = r"(?i:true|false|yes|no|on|off|none|null|\d{0,3})"
+# A secret in base64 can start with a slash too, but hardly with a folder's name.
+_PATH = r"(~|\.\.?|/[a-z][a-z\d_.-]*)/"
+_SHORT_WORDS = r"[a-z]{1,13}([-_][a-z]{1,13}){0,2}"
+_ORDINARY = (
+    rf".{{0,9}}|[\d.]{{0,13}}|{_SHORT_WORDS}([-@]v?\d+([.-]\d+)+)?|(-|{_PATH}|[a-z+:]+://).*"
+    r"|[\w./:-]*\.[a-z]{1,5}(:\d+)?|[a-z_.:-]*[/:][a-z_./:-]*\d{0,5}|(?s:.*\s.*)"
 )
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
-# These two start only where a word does. Tried at each letter, a long value would take minutes.
-_OPAQUE = re.compile(r"(?<![\w+.~%-])(?=[\w+.~%-]*\d)[\w+.~%-]{16,}|[A-Za-z]{24,}")
-_SECRET_ASSIGNMENT = re.compile(
-    rf"""(?<![\w/-])(?=[\w-]*?(?:{_SECRET_NAME.pattern}))[\w-]+["']?\s*[=:]\s*["']?(?P<secret>[^\s&;,"']+)""",
-    re.I,
+_LABELLED = (
+    r"""(?i)(?:(?:password|passwd|pwd|secret|token|(?:api|access|private)[_-]?key)["']?\s*[=:]\s*["']?"""
+    r"""|(?:--(?:[\w-]{0,20}-)?(?:password|token|secret)|bearer)\s+)([^\s&;,"'$/-][^\s&;,"']*)"""
 )
+_PLACES = rf"(?<![\w/.+])(-[A-Z])?{_PATH}[^\s:]*|(?<=://)[\w.-]+(?![^/\s]*@)|(?<=@)[\w.-]+"
 # Linux starts no program with a longer NAME=VALUE.
 _MAX_ENTRY_BYTES = 128 * 1024 - 1
 # Masking anything shorter would garble ordinary output and protect nothing.
-_MIN_CREDENTIAL = 4
-_MIN_UNNAMED_CREDENTIAL = 10
+_MIN_SECRET = 4
+
+
+class Environment(Struct):
+    """baro gets `plain` and `credentials`. Only `plain`, and the names in `withheld`, may be stored."""
+
+    plain: dict[str, str]
+    credentials: dict[str, str]
+    withheld: list[str]
+
+    def __repr__(self) -> str:
+        return f"Environment(credentials={list(self.credentials)}, withheld={self.withheld})"
+
+
+def split_environment(
+    submitter: Mapping[str, str],
+    env: Mapping[str, str],
+    pass_env: Collection[str] = (),
+    *,
+    pushes: bool = False,
+) -> Environment:
+    """`pass_env` holds names and globs. Raises ENV_INVALID for an `env` that no program could be given."""
+    result = Environment({}, {}, [])
+    for name, value in submitter.items():
+        if name in env or (re.fullmatch(_NOT_INHERITED, name) and name not in pass_env):
+            continue
+        is_asked_for = any(fnmatchcase(name, glob) for glob in (*pass_env, *_ALWAYS_PASSED))
+        if is_asked_for:
+            (result.credentials if is_credential(name, value) else result.plain)[name] = value
+        elif _is_surely_credential(name, value) or (re.fullmatch(_AGENT_SOCKET, name) and not pushes):
+            result.withheld.append(name)
+        else:
+            result.plain[name] = value
+    for name, value in env.items():
+        _check_entry(name, value)
+        (result.credentials if is_credential(name, value) else result.plain)[name] = value
+    # Git refuses to work if one of the settings that this counts is missing.
+    if any(name.startswith("GIT_CONFIG_VALUE_") for name in result.withheld):
+        result.plain.pop("GIT_CONFIG_COUNT", None)
+    result.withheld.sort()
+    return result
+
+
+def is_credential(name: str, value: str) -> bool:
+    """For a variable that was passed on purpose. It counts unless it is plainly ordinary."""
+    return _is_surely_credential(name, value) or not (
+        re.search(_SETTING_NAME, name) or re.fullmatch(_ORDINARY, value.strip())
+    )
+
+
+def secrets_in(credentials: Mapping[str, str]) -> list[str]:
+    """The texts to mask. Of a URL, a list of flags or a JSON document, most is not secret."""
+    secrets: set[str] = set()
+    for name, value in credentials.items():
+        parts = _named_secrets(value) + _random_words(value)
+        is_compound = re.search(r"^\s*[{-]|://", value) or (
+            value.split()[1:] and not _has_secret_name(name, value)
+        )
+        # Output is masked line by line, so each line of a key counts by itself.
+        secrets.update(parts, () if parts and is_compound else map(str.strip, value.splitlines()))
+    return sorted(s for s in secrets if len(s) >= _MIN_SECRET and not re.fullmatch(_SWITCH, s))
+
+
+def refuse_secrets(fields: Mapping[str, str], secrets: Collection[str]) -> None:
+    """Raises if a text that is stored as it is, such as the goal, holds a secret or a well-known kind of token."""
+    for field, text in fields.items():
+        named = _named_secrets(text)
+        # A password such as `postgres` is also a word, unless the text gives it as a password.
+        given = any(
+            s in text and (s in named or not re.fullmatch(r"[A-Za-z][a-z_-]{,9}|\d{,5}", s)) for s in secrets
+        )
+        # A manual's stand-in, such as `sk-xxxx…`, is no token.
+        if given or any(len(set(token)) > 10 and "EXAMPLE" not in token for token in _tokens(text)):
+            raise SidecarError(
+                "CREDENTIAL_EXPOSED",
+                f"`{field}` holds a credential, which would be saved and shown by `ps`. "
+                "Pass it in `env`, and name the variable instead of its value.",
+            )
+
+
+def _is_surely_credential(name: str, value: str) -> bool:
+    looks_random = not re.search(_SETTING_NAME, name) and _random_words(value)
+    return bool(_has_secret_name(name, value) or _named_secrets(value) or looks_random)
+
+
+def _has_secret_name(name: str, value: str) -> bool:
+    is_count = "TOKENS" in name.upper() and value.isdigit()
+    return bool(re.search(_SECRET_NAME, name)) and not (
+        is_count or re.fullmatch(rf"{_SWITCH}|{_PATH}.*", value)
+    )
+
+
+def _tokens(text: str) -> list[str]:
+    return [token for sign, shape in TOKEN_SHAPES if sign in text for token in re.findall(shape, text)]
+
+
+def _named_secrets(text: str) -> list[str]:
+    """Those that their shape, or the words before them, give away."""
+    labelled = [word for word in re.findall(_LABELLED, text) if not re.fullmatch(_SWITCH, word)]
+    lines = [line.strip() for token in _tokens(text) for line in re.split(r"\n|\\n", token)]
+    # A proxy's address may have no scheme.
+    passwords = re.findall(URL_PASSWORD, text) + re.findall(r"^\w+:([^/@\s]+)@[\w.-]+:\d+$", text)
+    return [*labelled, *lines, *passwords]
+
+
+def _random_words(value: str) -> list[str]:
+    """Long words that keep changing between digits and letters, or between cases. Paths and hosts may do that."""
+    words = re.findall(r"[A-Za-z\d][A-Za-z\d+/_-]{15,}", re.sub(_PLACES, " ", value.replace("\\n", " ")))
+    return [
+        word
+        for word in words
+        if re.search(r"\d", word)
+        and len(re.findall(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])", word)) >= max(4, len(word) / 6)
+    ]
+
+
+def _check_entry(name: str, value: str) -> None:
+    if not name or "=" in name or "\0" in name + value:
+        shown = name.partition("=")[0]
+        raise SidecarError("ENV_INVALID", f"`env` entry {shown!r} is empty, or holds '=' or NUL. Correct it.")
+    if len(f"{name}={value}".encode(errors="replace")) > _MAX_ENTRY_BYTES:
+        raise SidecarError(
+            "ENV_INVALID",
+            f"`env` entry {name[:80]!r} is over Linux's limit of 128 KiB. Put it in a file, and pass the path.",
+        )
 
 
 def run_environment(submitter: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
-    for name, value in env.items():
-        if not name or "=" in name or "\0" in name + value:
-            shown = name.partition("=")[0]
-            raise SidecarError(
-                "ENV_INVALID", f"`env` entry {shown!r} is empty, or holds '=' or NUL. Correct it."
-            )
-        if len(f"{name}={value}".encode(errors="replace")) > _MAX_ENTRY_BYTES:
-            raise SidecarError(
-                "ENV_INVALID",
-                f"`env` entry {name[:80]!r} is over Linux's limit of 128 KiB. Put it in a file, and pass the path.",
-            )
-    return inherited(submitter) | dict(env)
+    split = split_environment(submitter, env)
+    return split.plain | split.credentials
 
 
 def inherited(submitter: Mapping[str, str]) -> dict[str, str]:
-    """A proxy's address may hold a password, so ask `credentials_in` before storing any of this."""
-    return {name: value for name, value in submitter.items() if _INHERITED.fullmatch(name)}
+    return run_environment(submitter, {})
 
 
 def credentials_in(environment: Mapping[str, str]) -> list[str]:
-    """A name cannot be relied on, so a value counts unless it is plainly ordinary."""
-    found = {part for name, value in environment.items() for part in _secret_parts(name, value.strip())}
-    return sorted(part for part in found if len(part) >= _MIN_CREDENTIAL and not _SWITCH.fullmatch(part))
-
-
-def _secret_parts(name: str, value: str) -> list[str]:
-    parts = [found["secret"] for found in _SECRET_ASSIGNMENT.finditer(value)] + _URL_PASSWORD.findall(value)
-    is_named_secret = _SECRET_NAME.search(name)
-    is_one_word = len(value.split()) == 1
-    if (_CHOICE_NAME.search(name) and _MODE_NAME.fullmatch(value)) or (
-        is_named_secret and "/" in value and os.path.exists(os.path.expanduser(value))
-    ):
-        return []
-    if is_one_word and (url := _URL.fullmatch(value)):
-        return [*parts, url["password"] or "", *_OPAQUE.findall(f"{url['user'] or ''} {url['rest']}")]
-    if not is_named_secret and (_INHERITED.fullmatch(name) or _SETTING_NAME.search(name)):
-        # A proxy may be written without a scheme.
-        return parts + re.findall(r"^[^:/@]+:(\S+)@", value)
-    if not is_named_secret:
-        if value.startswith(("/", "~/", "./", "../")) or _MODE_NAME.fullmatch(value):
-            return parts
-        if _FILE_OR_HOST.fullmatch(value) or not (is_one_word or "PRIVATE KEY" in value):
-            return parts + _OPAQUE.findall(value)
-        if len(value) < _MIN_UNNAMED_CREDENTIAL:
-            return parts
-    # Output is masked line by line, so each line of a key counts by itself.
-    return parts + [line.strip() for line in value.splitlines()] + _OPAQUE.findall(value)
+    return secrets_in({name: value for name, value in environment.items() if is_credential(name, value)})
