@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping
 import msgspec
 from msgspec import Struct, field
 
-from dsh_sidecar.baro import events
+from dsh_sidecar.baro import events, verdict
 from dsh_sidecar.baro.fold import fold
+from dsh_sidecar.baro.masking_rules import COMMAND
 from dsh_sidecar.baro.state import Folded
 
 # The result is among the last records.
@@ -41,8 +42,11 @@ class AuditLog(Struct):
     path: str
     _result: _Result | None
 
-    def recover_done(self, state: Folded, mask: Callable[[bytes], bytes], now: int) -> None:
-        """Folds in the `done` that baro would have printed. Not for a baro that we stopped. The log is unmasked."""
+    def recover_done(self, state: Folded, mask: Callable[[bytes], bytes] | None, now: int) -> None:
+        """Folds in the `done` that baro would have printed. Not for a baro that we stopped.
+
+        The log is unmasked. Without `mask`, as when a restart lost the run's credentials, its free text is left out.
+        """
         if result := self._result:
             done = events.Done(
                 success=result.success,
@@ -52,7 +56,16 @@ class AuditLog(Struct):
                 verification_status=result.verification_status or "",
                 verification=result.verification or events.Verification(),
             )
-            fold(state, mask(msgspec.json.encode(done) + b"\n"), now)
+            fold(state, mask(msgspec.json.encode(done)) if mask else _without_free_text(done), now)
+
+
+def _without_free_text(done: events.Done) -> bytes:
+    done.abort_reason = "; ".join(re.findall("|".join(verdict.PHRASES), done.abort_reason))
+    for check in done.verification.commands or ():
+        check.tail = ""
+        if not re.fullmatch(COMMAND, check.command):
+            check.command = "a check"
+    return msgspec.json.encode(done)
 
 
 def find_audit_log(

@@ -34,6 +34,8 @@ TOKEN_SHAPES: list[tuple[str, str]] = [
 ]
 URL_PASSWORD = r"://[^/:@\s]*:([^/@\s$<{][^/@\s]*)@"
 
+# An option's value may be a credential.
+COMMAND = rf"(?!.*=){checks.LABEL}"
 _CODE, _ID = r"[a-z_]{1,40}", r"[\w.:()-]{1,200}"
 # An event's fields that are not free text, while their values look the part.
 _FIELDS = {
@@ -43,7 +45,7 @@ _FIELDS = {
     **dict.fromkeys(["id", "session_id", "request_id", "after_request_id", "verification_id", "ts"], _ID),
     **dict.fromkeys(["story_ids", "depends_on", "dependsOn", "removed"], _ID),
     "pr_url": r"https?://[\w.:-]+(?:/[\w.~-]+)*/\d+",
-    "command": rf"(?!.*=){checks.LABEL}",
+    "command": COMMAND,
 }
 _URL_HOST = r"\b[a-z]{2,12}://(?![^/\s]*@)(?:(?:[\w-]+\.)+[a-z\d]+|localhost)\b|@(?:[\w-]+\.)+[a-z]+(?=[:/])"
 
