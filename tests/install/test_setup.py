@@ -245,3 +245,18 @@ def test_learning_that_cannot_be_read_is_a_warning_and_is_tried_again(sidecar):
 
     write_learning(sidecar)
     assert "Imported" in succeed(sidecar, "setup")
+
+
+def test_no_service_is_remembered_until_the_service_is_asked_for(sidecar, tmp_path):
+    calls = tmp_path / "calls"
+    (tmp_path / "systemctl").write_text(f'#!/bin/sh\necho "$@" >> {calls}\n')
+    (tmp_path / "systemctl").chmod(0o755)
+    sidecar.env["PATH"] = str(tmp_path)
+
+    succeed(sidecar, "setup", "--no-service")
+    assert "Left systemd alone" in succeed(sidecar, "setup")
+    assert not calls.exists()
+
+    succeed(sidecar, "setup", "--service")
+    assert "enable" in calls.read_text()
+    assert "Enabled" in succeed(sidecar, "setup")

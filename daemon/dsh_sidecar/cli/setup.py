@@ -22,9 +22,14 @@ def command(
         list[str] | None,
         typer.Option("--profile", metavar="NAME", help="A dsh profile, by default web. Repeatable."),
     ] = None,
-    no_service: Annotated[
-        bool, typer.Option("--no-service", help="Leave systemd alone: the daemon starts on demand.")
-    ] = False,
+    wants_service: Annotated[
+        bool | None,
+        typer.Option(
+            "--service/--no-service",
+            show_default=False,
+            help="Without the service, the daemon starts on demand. The choice is remembered.",
+        ),
+    ] = None,
 ) -> None:
     """Install the dsh plugin and the systemd user service.
 
@@ -39,7 +44,9 @@ def command(
         profiles = _chosen_profiles(names or [])
         for profile in profiles:
             _install_plugin(profile)
-        _install_daemon(no_service=no_service)
+        if wants_service is not None:
+            service.set_declined(not wants_service)
+        _install_daemon(no_service=wants_service is False or service.is_declined())
         _import_learning()
     print("\nRestart dsh to load the plugin. `dsh-sidecar doctor` checks the rest.")
 
@@ -70,7 +77,11 @@ def _install_daemon(*, no_service: bool) -> None:
         if not service.is_lingering():
             print("warning: runs end when you log out. To keep them going: loginctl enable-linger")
         return
-    reason = "Left systemd alone" if no_service else "There is no systemd user manager, so no service"
+    reason = (
+        "Left systemd alone, until `setup --service`"
+        if no_service
+        else "There is no systemd user manager, so no service"
+    )
     print(f"{reason}: the daemon starts on demand.")
     # Its version cannot tell whether it is stale: two commits of a checkout share one.
     if stop_daemon():

@@ -52,9 +52,8 @@ def submit(method: Method[Request, Run], params: Request, *, detach: bool, as_js
 
 
 def variables_again(run: Run, entries: list[str] | None) -> dict[str, str]:
-    """A run's own variables were not kept, so those that `entries` do not give come from this shell."""
-    given = variables(entries)
-    return variables([name for name in run.env_names if name not in given]) | given
+    """A run's credentials were not kept, so they come from this shell. The daemon names any that is missing."""
+    return variables([name for name in run.env_names if name in os.environ]) | variables(entries)
 
 
 def _announcement(run: Run) -> str:

@@ -66,7 +66,9 @@ def _check_socket(path: str) -> Finding:
 
 
 def _check_units() -> Finding:
-    if not any(unit_file(unit).exists() for unit in UNITS):
+    if service.is_declined():
+        return Finding("units", "skipped", "you chose --no-service, so the daemon starts on demand")
+    if not service.is_installed():
         return Finding("units", "warning", "not installed, so nothing restarts a daemon that hangs", SETUP)
     for unit in UNITS:
         if not is_current(unit):

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 from dsh_sidecar import paths
 from dsh_sidecar.client.lifecycle import stop_daemon
@@ -15,6 +16,27 @@ JOURNAL_COMMAND = "journalctl --user -u dsh-sidecar"
 
 def has_user_manager() -> bool:
     return bool(shutil.which("systemctl")) and _systemctl("show", "--property=Version").returncode == 0
+
+
+def is_installed() -> bool:
+    return any(unit_file(unit).exists() for unit in UNITS)
+
+
+def is_declined() -> bool:
+    """Whether `setup --no-service` still stands."""
+    return _declined_file().exists() and not is_installed()
+
+
+def set_declined(is_declined: bool) -> None:
+    if is_declined:
+        os.makedirs(paths.state_dir(), 0o700, exist_ok=True)
+        _declined_file().touch(0o600)
+    else:
+        _declined_file().unlink(missing_ok=True)
+
+
+def _declined_file() -> Path:
+    return Path(paths.state_dir(), "no-service")
 
 
 def enable_service() -> None:
@@ -35,7 +57,8 @@ def enable_service() -> None:
 
 def remove_service() -> bool:
     """Whether there was one."""
-    if not any(unit_file(unit).exists() for unit in UNITS):
+    set_declined(False)
+    if not is_installed():
         return False
     is_reachable = has_user_manager()
     if is_reachable:
