@@ -2,13 +2,17 @@
 
 import io
 import json
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
 import zstandard
 
+from dsh_sidecar import paths
+from dsh_sidecar.client.connection import connect
 from dsh_sidecar.client.strict_json import parse_json
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.routing import DEFAULT_LEARNER, SAGE_IMPORT, Imported
 from dsh_sidecar.textfile import read_text
 
 _EXPORT_FORMAT = "dsh-sidecar/sage"
@@ -18,6 +22,17 @@ _WHAT_IS_READ = (
     "Give a file from `dsh-sidecar sage export`, dsh-sage-router's storages/sage_router_learning.json, "
     "or a dsh session log with its sage/model-update events."
 )
+
+
+def import_learning(path: str, learner: str = DEFAULT_LEARNER, *, replace: bool = False) -> Imported:
+    params = read_learning(path) | {"learner": learner, "replace": replace}
+    # An export can be larger than a request may be. The daemon's /tmp need not be ours.
+    with connect() as daemon, tempfile.NamedTemporaryFile("w", dir=paths.state_dir()) as copy:
+        if "export" in params:
+            copy.write(json.dumps(params.pop("export"), separators=(",", ":")))
+            copy.flush()
+            params["exportPath"] = copy.name
+        return daemon.call_as_written(SAGE_IMPORT, params)
 
 
 def read_learning(path: str) -> dict[str, Any]:

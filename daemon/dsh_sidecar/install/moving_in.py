@@ -4,9 +4,7 @@ import os
 from pathlib import Path
 
 from dsh_sidecar import paths
-from dsh_sidecar.client.connection import call_as_written
-from dsh_sidecar.client.learning_files import read_learning
-from dsh_sidecar.protocol.routing import SAGE_IMPORT
+from dsh_sidecar.client import learning_files
 
 
 def learning_to_import(dsh_home: Path) -> Path | None:
@@ -16,7 +14,7 @@ def learning_to_import(dsh_home: Path) -> Path | None:
 
 def import_learning(source: Path) -> None:
     """Only reads `source`."""
-    call_as_written(SAGE_IMPORT, read_learning(str(source)))
+    learning_files.import_learning(str(source))
     # Noted apart from the learning, or the next setup would undo a `sage reset`.
     _ledger().write_bytes(b"\n".join([*_imported(), os.fsencode(source), b""]))
 

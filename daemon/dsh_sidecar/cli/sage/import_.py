@@ -5,9 +5,7 @@ import typer
 from dsh_sidecar.cli.options import Json
 from dsh_sidecar.cli.output import print_json
 from dsh_sidecar.cli.sage.inputs import Learner
-from dsh_sidecar.client.connection import call_as_written
-from dsh_sidecar.client.learning_files import read_learning
-from dsh_sidecar.protocol.routing import SAGE_IMPORT
+from dsh_sidecar.client.learning_files import import_learning
 
 
 def command(
@@ -24,7 +22,7 @@ def command(
 
     Example: dsh-sidecar sage import ~/.dsh/storages/sage_router_learning.json
     """
-    imported = call_as_written(SAGE_IMPORT, read_learning(file) | {"learner": learner, "replace": replace})
+    imported = import_learning(file, learner, replace=replace)
     if as_json:
         print_json(imported)
     elif imported.changed:
