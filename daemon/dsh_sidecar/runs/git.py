@@ -1,5 +1,6 @@
 """What git knows of a run. baro's stream names neither its branch nor its commits."""
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping
@@ -8,9 +9,9 @@ import anyio
 from msgspec import field
 
 from dsh_sidecar.baro.report import Work
+from dsh_sidecar.programs import ProgramError, run_program
 from dsh_sidecar.protocol.base import Message
 from dsh_sidecar.protocol.runs import Leftovers
-from dsh_sidecar.runs.programs import output_of
 
 _TIMEOUT = 10
 _BARO_PREFIXES = ("baro/", "baro-wt/", "baro-recovery/")
@@ -104,9 +105,9 @@ class Repository:
         )
 
     async def _git(self, *args: str) -> list[str]:
-        with anyio.move_on_after(_TIMEOUT):
-            output = await output_of(
+        with anyio.move_on_after(_TIMEOUT), contextlib.suppress(ProgramError):
+            output = await run_program(
                 ["git", "--no-optional-locks", *args], cwd=self._work_tree, env=self._env
             )
-            return (output or "").split("\n")[:-1]
+            return output.text.split("\n")[:-1]
         return []

@@ -12,8 +12,8 @@ import anyio
 import dsh_sidecar
 from dsh_sidecar.baro.events import ESSENTIAL_MARKS
 from dsh_sidecar.keeper import contract, tree
+from dsh_sidecar.programs import wait_exited
 from dsh_sidecar.runs.folder import RunFolder
-from dsh_sidecar.runs.programs import wait_exited
 from dsh_sidecar.runs.request import Launch, Request
 
 # Without `site`, Python starts in half the time and memory, but must be told where we are.

@@ -1,5 +1,6 @@
 """Runs the user's `notify` command. The facts go as data, never as part of a command line."""
 
+import contextlib
 import logging
 import os
 from typing import Literal
@@ -7,8 +8,8 @@ from typing import Literal
 import anyio
 import msgspec
 
+from dsh_sidecar.programs import ProgramError, run_program
 from dsh_sidecar.protocol.runs import Run
-from dsh_sidecar.runs.programs import output_of
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +29,8 @@ async def notify(argv: list[str], event: Literal["finished", "question"], run: R
         "SUMMARY": summary,
     }
     env = dict(os.environ) | {f"DSH_SIDECAR_{name}": value for name, value in facts.items()}
-    with anyio.move_on_after(_TIMEOUT):
+    with anyio.move_on_after(_TIMEOUT), contextlib.suppress(ProgramError):
         stdin = msgspec.json.encode({"event": event, "run": run})
-        if await output_of(argv, cwd="/", env=env, stdin=stdin) is not None:
-            return
+        await run_program(argv, cwd="/", env=env, stdin=stdin)
+        return
     log.warning("notify.failed", extra={"run": run.run_id, "program": argv[0]})

@@ -1,5 +1,6 @@
 """Checks what a client asks for, and settles it into a request that holds no credential."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 
@@ -9,12 +10,12 @@ import msgspec
 from dsh_sidecar.baro import command
 from dsh_sidecar.clock import now_ms
 from dsh_sidecar.keeper.contract import FORMAT
+from dsh_sidecar.programs import ProgramError, run_program
 from dsh_sidecar.protocol.base import Message
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.runs import StartRun
 from dsh_sidecar.runs import git
 from dsh_sidecar.runs.environment import credentials_in, run_environment
-from dsh_sidecar.runs.programs import output_of
 from dsh_sidecar.settings.files import Config
 from dsh_sidecar.settings.layers import layer_of, resolve
 from dsh_sidecar.settings.programs import find_program
@@ -97,9 +98,9 @@ async def needs_goal_file(request: Request, launch: Launch) -> bool:
     if len(goal) <= command.MAX_ARGUMENT_GOAL:
         return False
     # baro's version number is unreliable, so its help is asked instead.
-    with anyio.move_on_after(_HELP_TIMEOUT):
-        usage = await output_of([launch.argv[0], "--help"], cwd=request.start.cwd, env=launch.env)
-        if command.GOAL_FILE_FLAG in (usage or ""):
+    with anyio.move_on_after(_HELP_TIMEOUT), contextlib.suppress(ProgramError):
+        usage = await run_program([launch.argv[0], "--help"], cwd=request.start.cwd, env=launch.env)
+        if command.GOAL_FILE_FLAG in usage.text:
             return True
     raise command.goal_too_long(goal, command.MAX_ARGUMENT_GOAL)
 
