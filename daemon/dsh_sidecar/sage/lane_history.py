@@ -125,13 +125,13 @@ class LaneHistory(Stored):
             totals.verdicts = min(totals.verdicts + 1, totals.attempts)
 
     def add_report(self, evidence: Evidence) -> None:
-        """Only work that one agent did alone says what it is like as a lane."""
+        """A team's cost and time say nothing of any one member's."""
         outcome, workers = evidence.outcome, evidence.plan.workers
-        if len(workers) == 1:
-            score = float(outcome.success) if evidence.weight else None
-            self._report(
-                workers[0], evidence.weight or 1.0, score, outcome.actual_cost, outcome.actual_latency_ms
-            )
+        spent = (outcome.actual_cost, outcome.actual_latency_ms) if len(workers) == 1 else (None, None)
+        for agent_id in workers:
+            scores = [evidence.score_of(step) for step in evidence.plan.steps if step.agent_id == agent_id]
+            mean = sum(outcome.success if score is None else score for score in scores) / len(scores)
+            self._report(agent_id, evidence.weight or 1.0, mean if evidence.weight else None, *spent)
 
     def absorb(self, snapshot: BetaSnapshot) -> None:
         for agent_id, belief in observed(snapshot.reliability):

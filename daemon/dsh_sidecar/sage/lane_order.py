@@ -140,7 +140,7 @@ def _price(lane: _Standing, rate: float, cost: float, attempts_left: int, *, is_
     """The lowest goes first. While another attempt can follow, it is the cost of each solved goal."""
     if attempts_left <= 1 and is_first:
         return cost / _SOLVED_USD - rate
-    doubt = _COST_OPTIMISM / sqrt(lane.costed) if lane.costed else 0.0
+    doubt = _COST_OPTIMISM / sqrt(lane.costed or max(lane.goals, 1.0))
     return log(cost) - doubt - log(rate) * (1.0 if attempts_left > 1 else _LAST_ATTEMPT_PREMIUM)
 
 
