@@ -21,6 +21,17 @@ def sidecar():
 
 
 @pytest.fixture
+def client(sidecar):
+    return sidecar.start().connect()
+
+
+@pytest.fixture(scope="module")
+def shared_sidecar():
+    with Sidecar() as sidecar:
+        yield sidecar.start()
+
+
+@pytest.fixture
 def repo(tmp_path):
     return make_repository(tmp_path / "repo")
 

@@ -10,6 +10,7 @@ import { h } from './react.js'
 const REQUIREMENT_TONES = {
   pending: 'idle',
   running: 'busy',
+  paused: 'warn',
   completed: 'good',
   failed: 'bad',
   aborted: 'off',

@@ -63,6 +63,7 @@ const WORDS = {
   'step.needed': ['not started, needed {others}', '未开始，依赖 {others}'],
   'step.running': ['running', '进行中'],
   'step.suspended': ['paused', '已暂停'],
+  'step.paused': ['paused', '已暂停'],
   'step.merged': ['merged', '已合并'],
   'step.completed': ['completed', '已完成'],
   'step.failed': ['failed', '失败'],

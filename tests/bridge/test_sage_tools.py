@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.routing.support import MARKER, catalog, counts, lane, step, task
+from tests.support.sage import MARKER, catalog, counts, lane, step, task
 
 WEB = {"browser": True}
 CONFIG = catalog(lane("one"))

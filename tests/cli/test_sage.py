@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.routing.support import agent, original_snapshot, step, storage_file, task
+from tests.support.sage import agent, original_snapshot, step, storage_file, task
 from tests.support.sidecar import Sidecar
 
 

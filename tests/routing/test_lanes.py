@@ -16,8 +16,8 @@ from dsh_sidecar.runs.supervisor import open_supervisor
 from dsh_sidecar.settings.files import Config
 from dsh_sidecar.store.database import open_database
 from dsh_sidecar.testing.baro import Scenario
-from tests.routing.support import agent, catalog, counts, lane, learned, route, step, task, teach
 from tests.support.runs import Runs
+from tests.support.sage import agent, catalog, counts, lane, learned, route, step, task, teach
 from tests.support.waiting import until
 
 LANES = [lane(name, args=["--llm", name], cost=0.04, latencyMs=300) for name in ("codex", "claude")]

@@ -15,7 +15,7 @@ from dsh_sidecar.settings.files import Config
 from dsh_sidecar.store import journal as journal_module
 from dsh_sidecar.store import routes as routes_table
 from dsh_sidecar.store.database import open_database
-from tests.routing.support import agent, counts, original_snapshot, route, teach
+from tests.support.sage import agent, counts, original_snapshot, route, teach
 
 ALONE = {"agents": [agent("self", {"code": 0.8})]}
 

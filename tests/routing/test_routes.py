@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.routing.support import (
+from tests.support.sage import (
     MARKER,
     agent,
     counts,

@@ -13,7 +13,7 @@ from dsh_sidecar.client.learning_files import read_learning
 from dsh_sidecar.learning.transfer import split_new_evidence
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.sage.snapshot import BetaSnapshot
-from tests.routing.support import (
+from tests.support.sage import (
     agent,
     counts,
     learned,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dsh_sidecar.orchestration.ledger import Ledger
+from dsh_sidecar.orchestration.state import State
 from dsh_sidecar.protocol.orchestration import RequirementResult
 from dsh_sidecar.text import head_bytes, plain
 
@@ -39,33 +39,33 @@ _CLOSING = (
 )
 
 
-def child_prompt(ledger: Ledger, name: str) -> str:
-    own = f'Your step is "{name}": {_assignment(ledger, name)}'
-    return "\n\n".join([own, *_context(ledger, name, _CHILD_CONTEXT_BYTES), _CLOSING])
+def child_prompt(state: State, name: str) -> str:
+    own = f'Your step is "{name}": {_assignment(state, name)}'
+    return "\n\n".join([own, *_context(state, name, _CHILD_CONTEXT_BYTES), _CLOSING])
 
 
-def baro_goal(ledger: Ledger, name: str) -> str:
+def baro_goal(state: State, name: str) -> str:
     """Earlier results are cut to fit. The caller's own words never are."""
-    own = _assignment(ledger, name)
-    return plain("\n\n".join([own, *_context(ledger, name, BARO_GOAL_BYTES - len(own.encode()))]))
+    own = _assignment(state, name)
+    return plain("\n\n".join([own, *_context(state, name, BARO_GOAL_BYTES - len(own.encode()))]))
 
 
-def _assignment(ledger: Ledger, name: str) -> str:
+def _assignment(state: State, name: str) -> str:
     """It opens with the work itself, because baro names its branch after the first words."""
-    description, goal = ledger.requirements[name].description, ledger.task.goal
-    if len(ledger.requirements) == 1:
+    description, goal = state.requirements[name].description, state.task.goal
+    if len(state.requirements) == 1:
         return "\n\n".join(filter(None, [description, goal])) or name
     whole = f": {goal}" if goal else "."
     return f"{description or name}\n\nThat is one step of a larger goal{whole}"
 
 
-def _context(ledger: Ledger, name: str, room: int) -> list[str]:
+def _context(state: State, name: str, room: int) -> list[str]:
     """Short sections stay whole, and the long ones share what room is left."""
-    results = [ledger.result(need) for need in ledger.requirements[name].depends_on]
+    results = [state.result(need) for need in state.requirements[name].depends_on]
     sections = [_finished_step(each) for each in results if each]
     failures = [
         each.result.error
-        for each in ledger.attempts.values()
+        for each in state.steps.values()
         if each.requirement == name and each.result and each.result.status == "failed" and each.result.error
     ]
     if failures:

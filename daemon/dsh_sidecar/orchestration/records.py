@@ -1,50 +1,70 @@
-"""The lines of an orchestration's private log. They hold goals and results, and never a credential."""
+"""The lines of an orchestration's private log. They hold goals and results, and never a credential.
 
-from typing import Literal
+Each tag is on users' disks, so it stays as it is whatever its class is called.
+"""
+
+from functools import reduce
+from typing import Any, Literal, TypeVar
 
 import msgspec
-from msgspec import field
+from msgspec import inspect
+from msgspec.structs import replace
 
-from dsh_sidecar.protocol.base import Message
 from dsh_sidecar.protocol.journal import Event
-from dsh_sidecar.protocol.orchestration import Orchestrate, RequirementResult, Status
+from dsh_sidecar.protocol.orchestration import Cause, RequirementResult, Status, StepStatus
 from dsh_sidecar.protocol.sage import Decision, RouteInput, SageConfig
 from dsh_sidecar.sage.evidence import PlanRecord
+from dsh_sidecar.stored import Stored
+from dsh_sidecar.text import head_bytes
+
+T = TypeVar("T")
+
+TEXT_BYTES = 16_000
+# What a caller sent, under its public names. `reread` gives it a type again.
+Sent = dict[str, Any]
+# Whom a replan may give a requirement to.
+Retry = Literal["anyone", "another", "nobody"]
 
 
-class Brief(Message, tag=True):
+class Brief(Stored, tag="Brief"):
     """The first line. `env_names` are the variables that were taken out of `config`."""
 
     route_id: str
     learner: str
-    request: RouteInput
-    config: SageConfig
+    request: Sent
+    config: Sent
     env_names: list[str]
 
+    @classmethod
+    def of(cls, route_id: str, learner: str, request: RouteInput, config: SageConfig) -> "Brief":
+        # A subclass of RouteInput would bring its `config` along.
+        bare = RouteInput(request.task, request.bids, request.state)
+        return cls(route_id, learner, msgspec.to_builtins(bare), *without_credentials(config))
 
-class Round(Message, tag=True):
+
+class Round(Stored, tag="Round"):
     """The first plan, or a replan."""
 
     decision: Decision
     plan: PlanRecord
 
 
-class Call(Message, tag=True):
-    """The terms of the latest caller. Without `environ`, no baro run can start until a caller is back."""
+class Submitted(Stored, tag="Call"):
+    """What the latest caller brought. Without `environ`, no run can start until a caller is back."""
 
     at: int
-    params: Orchestrate
-    config: SageConfig
+    params: Sent
+    config: Sent
     env_names: list[str]
-    environ: dict[str, str] | None
+    environ: dict[str, str] | None = None
 
 
-class Attempt(Message, tag=True, omit_defaults=True):
+class Step(Stored, tag="Attempt"):
     """One agent's try at one requirement. A later line with the same `key` replaces an earlier one.
 
-    `cost` is what has been measured so far, of which `sunk_cost` went to a child lost with its dsh.
-    `judged_by` is None when the result says nothing about skill, or when baro's run has taught it.
-    `retry` is whom a replan may give the requirement to.
+    `host` is the call that started its child. `cost` is what has been measured so far, of which `sunk_cost`
+    went to a child lost with its dsh. `judged_by` is None when the result says nothing about skill, or when
+    baro's run has taught it.
     """
 
     key: str
@@ -59,40 +79,66 @@ class Attempt(Message, tag=True, omit_defaults=True):
     sunk_cost: float = 0.0
     result: RequirementResult | None = None
     judged_by: Literal["itself", "evidence"] | None = None
-    retry: Literal["anyone", "another", "nobody"] = "anyone"
+    retry: Retry = "anyone"
+
+    def ended(self, status: StepStatus, score: float = 0.0, **details: Any) -> "Step":
+        cost = None if self.cost is None else self.cost - self.sunk_cost
+        result = RequirementResult(
+            self.requirement, self.agent_id, status, score, run_id=self.run_id, cost=cost, **details
+        )
+        return replace(self, result=result)
+
+    def undone(
+        self, status: StepStatus, code: str, error: str, retry: Retry = "anyone", **details: Any
+    ) -> "Step":
+        step = replace(self, retry=retry)
+        return step.ended(status, error_code=code, error=head_bytes(error, TEXT_BYTES), **details)
 
 
-class Clock(Message, tag=True):
-    """The time for which work has been under way."""
-
+class TimeWorked(Stored, tag="Clock"):
     elapsed_ms: float
 
 
-class Ending(Message, tag=True, omit_defaults=True):
+class Conclusion(Stored, tag="Ending"):
     """Written first, so that work which is being stopped stays stopped after a crash."""
 
     status: Status
     diagnostic: str | None = None
     next_decision: Decision | None = None
+    cause: Cause | None = None
 
 
-class Journaled(Message, tag=True):
+class Journaled(Stored, tag="Journaled"):
     """Kept for a caller that asked for the events."""
 
-    events: list[Event] = field(default_factory=list)
+    events: list[Event]
 
 
-Record = Brief | Round | Call | Attempt | Clock | Ending | Journaled
+Record = Brief | Round | Submitted | Step | TimeWorked | Conclusion | Journaled
 
 
-def without_credentials(config: SageConfig) -> tuple[SageConfig, list[str]]:
+def without_credentials(config: SageConfig) -> tuple[Sent, list[str]]:
     """`config` without any `env`, and the names that were in them."""
     names = sorted({name for agent in config.agents for name in agent.env})
-    agents = [msgspec.structs.replace(agent, env={}) if agent.env else agent for agent in config.agents]
-    return msgspec.structs.replace(config, agents=agents), names
+    agents = [replace(agent, env={}) for agent in config.agents]
+    return msgspec.to_builtins(replace(config, agents=agents)), names
 
 
-def brief_of(route_id: str, learner: str, request: RouteInput, config: SageConfig) -> Brief:
-    # A subclass of RouteInput would bring its `config` along.
-    bare = RouteInput(request.task, request.bids, request.state)
-    return Brief(route_id, learner, bare, *without_credentials(config))
+def reread(sent: Sent, kind: type[T]) -> T:
+    """On the wire an unknown key is a mistake. In a log it is another release's, and is skipped."""
+    return msgspec.convert(_known(sent, inspect.type_info(kind)), kind)
+
+
+def _known(value: Any, kind: inspect.Type) -> Any:
+    match kind, value:
+        case inspect.StructType(fields=fields), dict():
+            return {
+                f.encode_name: _known(value[f.encode_name], f.type) for f in fields if f.encode_name in value
+            }
+        case inspect.ListType(item_type=item), list():
+            return [_known(each, item) for each in value]
+        case inspect.UnionType(types=kinds), _:
+            return reduce(_known, kinds, value)
+        case inspect.Metadata(type=inner), _:
+            return _known(value, inner)
+    return value

@@ -2,16 +2,19 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
 import anyio
 
-from dsh_sidecar.learning.learners import cannot_write, open_learning
+from dsh_sidecar.learning.learners import Learning, cannot_write, open_learning
 from dsh_sidecar.learning.rests import Rests
 from dsh_sidecar.learning.routes import Routes, new_route_id, route_event
-from dsh_sidecar.orchestration.context import Services
+from dsh_sidecar.orchestration.child_step import ChildSteps
+from dsh_sidecar.orchestration.driver import Driver
+from dsh_sidecar.orchestration.lane_step import LaneSteps
 from dsh_sidecar.orchestration.lanes import Lanes
-from dsh_sidecar.orchestration.logs import Plans
-from dsh_sidecar.orchestration.records import Round, brief_of
+from dsh_sidecar.orchestration.logs import KeptRoutes, PrivateLogs
+from dsh_sidecar.orchestration.records import Brief, Round, reread
 from dsh_sidecar.orchestration.registry import Orchestrations
 from dsh_sidecar.protocol.routing import (
     DEFAULT_LEARNER,
@@ -31,21 +34,24 @@ from dsh_sidecar.store import learning as learning_tables
 from dsh_sidecar.store.database import Database
 
 
+@dataclass
 class Routing:
-    def __init__(self, services: Services, plans: Plans, orchestrations: Orchestrations) -> None:
-        self.learning = services.learning
-        self.orchestrations = orchestrations
-        self._services = services
-        self._plans = plans
+    learning: Learning
+    orchestrations: Orchestrations
+    _routes: Routes
+    _kept: KeptRoutes
+    _rests: Rests
+    _runs: Supervisor
+    _lanes: Lanes
 
     async def route(self, request: RouteTask) -> Routed:
-        route = await self._services.routes.decide(request.config, request, request.learner)
+        route = await self._routes.decide(request.config, request, request.learner)
         route_id = new_route_id()
         event = route_event(route_id, request.task.task_id, request.learner, route.decision, route.plan)
-        await self._services.routes.save(event)
+        await self._routes.save(event)
         try:
-            self._plans.keep(
-                brief_of(route_id, request.learner, request, request.config),
+            self._kept.keep(
+                Brief.of(route_id, request.learner, request, request.config),
                 Round(route.decision, route.plan),
             )
         except OSError as error:
@@ -55,12 +61,12 @@ class Routing:
     async def report(self, report: ReportOutcome, session_id: str | None = None) -> Reported:
         self.orchestrations.check_reportable(report.route_id)
         delegated = await self._delegated_lanes(report.route_id, session_id)
-        reported = await self._services.routes.report(report, delegated)
-        self._plans.forget(report.route_id)
+        reported = await self._routes.report(report, delegated)
+        self._kept.delete(report.route_id)
         return reported
 
     async def delegate(self, start: StartRun, config: SageConfig, submitter_env: Mapping[str, str]) -> Run:
-        return await self._services.lanes.delegate(start, config, submitter_env)
+        return await self._lanes.delegate(start, config, submitter_env)
 
     async def stats(self, query: GetStats) -> Stats:
         if query.config:
@@ -70,19 +76,21 @@ class Routing:
             query.learner, lambda known: (known.revision, known.learner.statistics(cards))
         )
         learners = await learning_tables.names(self.learning.database)
-        return Stats(query.learner, revision, agents, self._services.rests.current(), learners)
+        return Stats(query.learner, revision, agents, self._rests.current(), learners)
 
     async def _delegated_lanes(self, route_id: str, session_id: str | None) -> set[str]:
         """Every lane of the route's catalog, if the caller has started baro by itself since it routed."""
-        if (routed_at := self._plans.kept_at_ms(route_id)) is None:
+        if (routed_at := self._kept.written_at.get(route_id)) is None:
             return set()
-        runs = await self._services.supervisor.list(ListRuns(session_id=session_id, brief=True))
+        runs = await self._runs.list(ListRuns(session_id=session_id, brief=True))
         has_delegated = any(
-            run.created_at >= routed_at and run.origin.session_id == session_id and not run.origin.route_id
+            run.created_at >= int(routed_at * 1000)
+            and run.origin.session_id == session_id
+            and not run.origin.route_id
             for run in runs
         )
-        if has_delegated and (found := self._plans.find(route_id)) and found[0].learner == DEFAULT_LEARNER:
-            return {agent.agent_id for agent in found[0].config.agents if agent.is_baro}
+        if has_delegated and (found := self._kept.find(route_id)) and found[0].learner == DEFAULT_LEARNER:
+            return {agent.agent_id for agent in reread(found[0].config, SageConfig).agents if agent.is_baro}
         return set()
 
 
@@ -94,15 +102,16 @@ async def open_routing(database: Database, supervisor: Supervisor) -> AsyncItera
     rests = Rests(await lane_tables.rests(database))
     cards, durations = await lane_tables.cards(database), await lane_tables.durations(database)
     lanes = Lanes(supervisor, learning, rests, cards, durations)
-    services = Services(supervisor, learning, Routes(learning, rests), lanes, rests)
-    plans = Plans(folder / "plans")
+    routes, kept = Routes(learning, rests), KeptRoutes(folder / "plans")
+    driver = Driver(LaneSteps(supervisor, lanes, database), ChildSteps(learning, rests), routes, learning)
+    logs = PrivateLogs(folder / "orchestrations", days=7)
     async with anyio.create_task_group() as tasks:
-        orchestrations = Orchestrations(services, plans, folder / "orchestrations", tasks)
+        orchestrations = Orchestrations(driver, routes, learning, kept, logs, tasks)
         lanes.card_for_step = orchestrations.card_for_step
         supervisor.on_finish.append(lanes.learn_from)
         supervisor.expect_duration = lanes.expected_ms
-        tasks.start_soon(plans.expire)
+        tasks.start_soon(kept.expire)
         try:
-            yield Routing(services, plans, orchestrations)
+            yield Routing(learning, orchestrations, routes, kept, rests, supervisor, lanes)
         finally:
             tasks.cancel_scope.cancel()

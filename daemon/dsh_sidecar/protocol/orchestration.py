@@ -9,11 +9,35 @@ from dsh_sidecar.protocol.base import Message, Name, Params
 from dsh_sidecar.protocol.journal import Event
 from dsh_sidecar.protocol.routing import DEFAULT_LEARNER
 from dsh_sidecar.protocol.rpc import Empty, Method
-from dsh_sidecar.protocol.sage import Bid, Decision, ExecutionState, Mode, SageConfig, Task, TaskOutcome
+from dsh_sidecar.protocol.sage import (
+    UNNAMED_TASK,
+    Bid,
+    Decision,
+    ExecutionState,
+    Mode,
+    SageConfig,
+    Task,
+    TaskOutcome,
+)
 from dsh_sidecar.protocol.settings import RunSettings
+from dsh_sidecar.text import one_line
 
 Status = Literal["planned", "self", "completed", "failed", "aborted", "replanned"]
-Ending = Literal["completed", "failed", "aborted", "blocked"]
+StepStatus = Literal["completed", "failed", "aborted", "blocked"]
+# Why an orchestration did not complete, as a code that an interface can word in its own language.
+Cause = Literal[
+    "budget",
+    "deadline",
+    "cancelled",
+    "step_stopped",
+    "expired",
+    "replans_used",
+    "no_plan",
+    "not_landed",
+    "fault",
+]
+
+_TITLE_LENGTH = 80
 
 
 class Orchestrate(RunSettings):
@@ -41,7 +65,7 @@ class RequirementResult(Message, omit_defaults=True):
 
     requirement: str
     agent_id: str
-    status: Ending
+    status: StepStatus
     score: float
     verified: bool = False
     summary: str | None = None
@@ -71,23 +95,29 @@ class Orchestrated(Message, omit_defaults=True):
     outcome: TaskOutcome | None = None
     next_decision: Decision | None = None
     continuation: Continuation | None = None
+    cause: Cause | None = None
     diagnostic: str | None = None
     persistence_uncertain: bool = False
     events: list[Event] = field(default_factory=list)
 
 
 class RequirementView(Message):
+    """A `paused` step waits for a caller: to start its child, or to bring its lane's credentials."""
+
     name: str
     agent_id: str
     depends_on: list[str]
-    status: Literal["pending", "running"] | Ending
+    status: Literal["pending", "running", "paused"] | StepStatus
     score: float | None
     error_code: str | None
     run_id: str | None
 
 
 class Orchestration(Message):
-    """It holds no goal or result. `paused` waits for a caller to resume it; `status` is set once finished."""
+    """It holds no goal or result, so a task without an id has the names of its steps for a `title`.
+
+    `paused` waits for a caller to resume it. `status`, `cause` and `diagnostic` are set once it has finished.
+    """
 
     route_id: str
     task_id: str
@@ -102,6 +132,14 @@ class Orchestration(Message):
     deadline_ms: float
     created_at: int
     finished_at: int | None
+    title: str = ""
+    cwd: str | None = None
+    cause: Cause | None = None
+    diagnostic: str | None = None
+
+    def __post_init__(self) -> None:
+        names = ", ".join(each.name for each in self.requirements)
+        self.title = one_line(names if self.task_id == UNNAMED_TASK else self.task_id, _TITLE_LENGTH)
 
 
 class OrchestrationRef(Params):

@@ -12,6 +12,7 @@ MAX_REQUIREMENTS = 1000
 MAX_SKILLS = 1000
 ANY_PERMISSION = "*"
 GENERAL_SKILL = "general"
+UNNAMED_TASK = "task"
 
 # The bounds also refuse NaN and infinity, and keep products and ratios of inputs finite.
 SMALLEST, LARGEST = 1e-12, 1e15
@@ -73,6 +74,9 @@ class Agent(Params):
     @property
     def is_baro(self) -> bool:
         return self.subagent_provider == "baro"
+
+    def lacks(self, permissions: set[str]) -> set[str]:
+        return set() if ANY_PERMISSION in self.permissions else permissions.difference(self.permissions)
 
     def __repr__(self) -> str:
         # `env` holds credentials, and people paste logs into bug reports.
@@ -157,7 +161,7 @@ class Task(Params):
         list[Requirement],
         Meta(min_length=1, max_length=MAX_REQUIREMENTS, description="The steps of the task, in any order."),
     ]
-    task_id: Annotated[Name, Meta(description="A short id for the task. It is recorded.")] = "task"
+    task_id: Annotated[Name, Meta(description="A short id for the task. It is recorded.")] = UNNAMED_TASK
     goal: Annotated[
         str, Meta(max_length=100_000, description="What the whole task must achieve. Every agent gets it.")
     ] = ""

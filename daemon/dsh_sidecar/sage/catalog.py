@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dsh_sidecar.protocol.sage import ANY_PERMISSION, Agent, Exclusion
+from dsh_sidecar.protocol.sage import Agent, Exclusion
 
 
 class Catalog:
@@ -30,16 +30,12 @@ class Catalog:
                 excluded.append(Exclusion(agent.agent_id, "failed", "has failed this task"))
             elif not agent.availability:
                 excluded.append(Exclusion(agent.agent_id, "unavailable", "is unavailable"))
-            elif needed and (missing := _lacking(agent, needed)):
+            elif needed and (missing := agent.lacks(needed)):
                 detail = f"lacks the permission {', '.join(sorted(missing))}"
                 excluded.append(Exclusion(agent.agent_id, "permission", detail))
             else:
                 allowed.append(column)
         return allowed, excluded
-
-
-def _lacking(agent: Agent, needed: set[str]) -> set[str]:
-    return set() if ANY_PERMISSION in agent.permissions else needed.difference(agent.permissions)
 
 
 def slowdown(agent: Agent) -> float:

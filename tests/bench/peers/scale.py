@@ -10,7 +10,7 @@ from functools import partial
 
 from tests.bench.peers import meters
 from tests.bench.peers.workloads import recorded_lines
-from tests.routing.support import largest_route
+from tests.support.sage import largest_route
 from tests.support.sidecar import Sidecar
 from tests.support.waiting import until
 

@@ -3,7 +3,7 @@
 import pytest
 
 from dsh_sidecar.testing.baro import Scenario
-from tests.routing.support import agent, catalog, counts, lane, refusal, statuses, step, task
+from tests.support.sage import agent, catalog, counts, lane, refusal, statuses, step, task
 from tests.support.waiting import until
 
 CODEX = lane("codex", {"code": 0.95}, args=["--llm", "codex"])

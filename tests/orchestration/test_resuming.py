@@ -1,6 +1,7 @@
 """An orchestration outlives the daemon and its caller, and repeats no finished work."""
 
 import contextlib
+import json
 import os
 import random
 import threading
@@ -9,7 +10,7 @@ import time
 import pytest
 
 from dsh_sidecar.testing.baro import Scenario
-from tests.routing.support import (
+from tests.support.sage import (
     MARKER,
     agent,
     catalog,
@@ -80,6 +81,39 @@ def test_after_a_dsh_crash_it_resumes_by_route_id_and_remembers_what_was_spent(o
     shim.complete(again, usage={"inputTokens": 1_000_000})
     assert shim.ended()["status"] == "completed"
     assert client.call("sage.get", routeId=child["routeId"])["cost"] == pytest.approx(spent + 1)
+
+
+def test_a_step_whose_dsh_died_is_paused_while_a_lane_works_on(orchestrate, client, baro, for_baro):
+    def states():
+        view = client.call("sage.get", requestId="call-1")
+        return [view["state"], *(each["status"] for each in view["requirements"])]
+
+    baro.script(Scenario(hold=["S1"]))
+    config = catalog(agent("writer", {"docs": 0.9}), lane("one"))
+    shim = orchestrate(task=task(step("text", "docs"), step("work")), config=config, **for_baro)
+    shim.child()
+    until(lambda: baro.reached("S1"))
+    shim.close()
+    until(lambda: states() == ["running", "paused", "running"])
+    baro.release("S1")
+    until(lambda: states() == ["paused", "paused", "completed"])
+
+
+def test_a_log_with_fields_of_another_release_is_resumed(sidecar, orchestrate, halfway):
+    before, _ = halfway
+    sidecar.kill()
+    [log] = (sidecar.state / "sage" / "orchestrations").iterdir()
+    text = log.read_text()
+    for neighbour in ('"type":', '"agentId":', '"requirements":', '"requestId":', '"input":'):
+        assert neighbour in text
+        text = text.replace(neighbour, f'"novel":1,{neighbour}')
+    log.write_text(text + json.dumps({"type": "Novel"}) + "\n")
+    shim = orchestrate(routeId=log.stem, requestId=before.params["requestId"])
+    shim.complete(shim.child(), "second result")
+    assert [each["summary"] for each in shim.ended()["requirementResults"]] == [
+        "first result",
+        "second result",
+    ]
 
 
 def test_a_resume_checks_permissions_again(orchestrate, client, halfway):

@@ -2,19 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.routing.support import Shim
-from tests.support.sidecar import Sidecar
-
-
-@pytest.fixture
-def client(sidecar):
-    return sidecar.start().connect()
-
-
-@pytest.fixture(scope="module")
-def shared_sidecar():
-    with Sidecar() as sidecar:
-        yield sidecar.start()
+from tests.support.sage import Shim
 
 
 @pytest.fixture

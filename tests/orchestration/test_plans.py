@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dsh_sidecar.testing.baro import Scenario
-from tests.routing.support import (
+from tests.support.sage import (
     MARKER,
     agent,
     catalog,
@@ -213,7 +213,7 @@ def test_a_child_is_stopped_when_its_usage_reaches_the_budget(orchestrate, clien
     assert ada["skills"][0]["learned"] == pytest.approx(0.95, abs=0.01)
 
 
-def test_work_that_is_all_done_as_it_reaches_the_budget_is_completed(orchestrate, client):
+def test_work_that_passes_the_budget_is_kept_but_is_not_completed(orchestrate, client):
     """A child's last usage arrives just before its result."""
     shim = orchestrate(task=task(budget=1), config=CODERS)
     child, usage = shim.child(), {"outputTokens": 110_000}
@@ -221,16 +221,29 @@ def test_work_that_is_all_done_as_it_reaches_the_budget_is_completed(orchestrate
     shim.answer(shim.asked("child.stop"))
     shim.complete(child, usage=usage)
     result = shim.ended()
-    assert (result["status"], result["outcome"]["success"]) == ("completed", True)
+    assert (result["status"], result["cause"], result["outcome"]["success"]) == ("failed", "budget", False)
+    assert statuses(result) == {"work": ("ada", "completed")}
     assert "1.1 of 1 was spent" in result["diagnostic"]
 
 
-def test_a_child_is_stopped_at_the_deadline(orchestrate):
+def test_work_that_spends_exactly_the_budget_is_completed(orchestrate):
+    shim = orchestrate(task=task(budget=1), config=CODERS)
+    shim.complete(shim.child(), usage={"outputTokens": 100_000})
+    assert shim.ended()["status"] == "completed"
+
+
+def test_a_child_is_stopped_at_the_deadline(orchestrate, client):
     quick = catalog(agent("ada", {"code": 0.9}, latencyMs=10))
     shim = orchestrate(task=task(deadlineMs=300), config=quick)
     shim.obey_stop(shim.child())
     result = shim.ended()
-    assert (result["status"], "deadline" in result["diagnostic"]) == ("failed", True)
+    for told in (result, client.call("sage.get", requestId="call-1"), orchestrate(**shim.params).ended()):
+        assert (told["status"], told["cause"], "deadline" in told["diagnostic"]) == (
+            "failed",
+            "deadline",
+            True,
+        )
+    assert "deadline" in result["requirementResults"][0]["error"]
 
 
 def test_cancelling_stops_children_and_runs_and_teaches_nothing(sidecar, orchestrate, client, baro, for_baro):
@@ -324,5 +337,17 @@ def test_a_watcher_sees_an_orchestration_through_to_its_end(orchestrate, client)
     shim.complete(child)
     while (last := client.read()["params"]["orchestrations"][0])["state"] != "finished":
         pass
-    assert (running["state"], last["status"], last["taskId"]) == ("running", "completed", "export")
+    assert (running["state"], last["status"], last["title"]) == ("running", "completed", "export")
     assert client.call("sage.get", routeId=last["routeId"][:6]) == last
+
+
+def test_a_task_without_an_id_is_titled_by_its_steps(orchestrate, client):
+    orchestrate(task=CHAIN, config=CODERS).child()
+    assert client.call("sage.get", requestId="call-1")["title"] == "first, second, third"
+
+
+def test_the_default_agents_run_a_task_that_needs_a_permission(orchestrate):
+    work = task(step("review", "review"), requiredPermissions=["write"])
+    shim = orchestrate(task=work, state={"failedAgents": ["self"]}, config={"autoOrchestrate": True})
+    shim.complete(shim.child())
+    assert shim.ended()["status"] == "completed"
