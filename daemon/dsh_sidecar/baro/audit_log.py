@@ -1,24 +1,42 @@
-"""baro's own log of a run. It still has the result when baro loses its `done` behind a large diff."""
+"""baro's own log of a run, for two things that its stream can lack.
+
+baro loses its `done` behind a large diff. And when it does not know an agent's error, as with most
+usage limits, the stream says only that the agent failed.
+"""
 
 import contextlib
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import msgspec
 from msgspec import Struct, field
 
-from dsh_sidecar.baro import events, verdict
+from dsh_sidecar.baro import events, limits, verdict
 from dsh_sidecar.baro.fold import fold
 from dsh_sidecar.baro.masking_rules import COMMAND
 from dsh_sidecar.baro.state import Folded
+from dsh_sidecar.text import one_line
 
-# The result is among the last records.
-_TAIL_BYTES = 4 * 1024 * 1024
-_HEAD_BYTES = 64 * 1024
+# What we want is near the end of a log, which can be very long.
+_TAIL_BYTES = 16 * 1024 * 1024
+_RESULT = "run_completed"
+_TURN_ENDS = ("claude_result", "codex_turn_event")
+_WANTED = re.compile("|".join(f'"{kind}"' for kind in (_RESULT, *_TURN_ENDS)).encode())
+_RUN_ID = re.compile(rb'"runId": ?"([^"]*)"')
 
 
-class _Result(Struct, rename="camel"):
+class _Error(Struct):
+    message: str = ""
+
+
+class _CodexTurn(Struct):
+    error: _Error = field(default_factory=_Error)
+
+
+class _Data(Struct, rename="camel"):
+    """The fields of a run's result, and then those of the end of an agent's turn."""
+
     success: bool = False
     run_id: str = ""
     abort_reason: str | None = None
@@ -27,11 +45,15 @@ class _Result(Struct, rename="camel"):
     failed_stories: list[str] = field(default_factory=list)
     verification_status: str | None = None
     verification: events.Verification | None = None
+    agent_id: str = ""
+    is_error: bool = False
+    result_text: str | None = None
+    raw: _CodexTurn = field(default_factory=_CodexTurn)
 
 
 class _Item(Struct):
     type: str
-    data: _Result
+    data: _Data
 
 
 class _Record(Struct):
@@ -40,32 +62,24 @@ class _Record(Struct):
 
 class AuditLog(Struct):
     path: str
-    _result: _Result | None
+    result: _Data | None
+    # By story: the error with which its agent's last turn ended.
+    agent_errors: dict[str, str]
 
-    def recover_done(self, state: Folded, mask: Callable[[bytes], bytes] | None, now: int) -> None:
-        """Folds in the `done` that baro would have printed. Not for a baro that we stopped.
+    def fill_in(self, state: Folded, mask: Callable[[bytes], bytes] | None, now: int) -> None:
+        """Adds to `state` what baro did not print. Call it once, and not for a baro that we cut short.
 
-        The log is unmasked. Without `mask`, as when a restart lost the run's credentials, its free text is left out.
+        The log is unmasked. Without `mask`, as when a restart lost the run's credentials, only known phrases are taken.
         """
-        if result := self._result:
-            done = events.Done(
-                success=result.success,
-                stats=events.Stats(len(result.completed_stories), len(result.failed_stories)),
-                abort_reason=result.abort_reason or "",
-                abort_code=result.abort_code,
-                verification_status=result.verification_status or "",
-                verification=result.verification or events.Verification(),
-            )
-            fold(state, mask(msgspec.json.encode(done)) if mask else _without_free_text(done), now)
-
-
-def _without_free_text(done: events.Done) -> bytes:
-    done.abort_reason = "; ".join(re.findall("|".join(verdict.PHRASES), done.abort_reason))
-    for check in done.verification.commands or ():
-        check.tail = ""
-        if not re.fullmatch(COMMAND, check.command):
-            check.command = "a check"
-    return msgspec.json.encode(done)
+        for story in state.stories.values():
+            if story.state == "failed" and (words := self.agent_errors.get(story.id)):
+                words = mask(words.encode()).decode() if mask else " · ".join(_found(limits.PHRASES, words))
+                if words[:40] not in (story.error or ""):
+                    story.error = f"{one_line(words, 300)} ({story.error})"
+        if self.result and not state.done:
+            done = _as_done(self.result)
+            line = mask(msgspec.json.encode(done)) if mask else msgspec.json.encode(_without_free_text(done))
+            fold(state, line, now)
 
 
 def find_audit_log(
@@ -89,33 +103,59 @@ def find_audit_log(
 
 
 def _if_ours(path: str, cwd: str, baro_run_id: str) -> AuditLog | None:
-    tail = _read(path, -_TAIL_BYTES)
-    results = _results(tail)
-    if f'"{baro_run_id}"'.encode() in tail:
-        return AuditLog(path, next((result for result in results if result.run_id == baro_run_id), None))
-    started_in = re.findall(
-        rb" cwd=(.*?)(?: \w+=|\n)", _read(path.removesuffix("jsonl") + "stderr.txt", _HEAD_BYTES)
-    )
-    if started_in == [os.fsencode(cwd)]:
-        return AuditLog(path, results[0] if len(results) == 1 else None)
-    return None
-
-
-def _results(lines: bytes) -> list[_Result]:
-    results = []
-    for line in lines.split(b"\n"):
-        if b'"run_completed"' in line:
-            with contextlib.suppress(ValueError, RecursionError):
+    run_ids, results, errors = set(), [], {}
+    for line in _last_lines(path):
+        if found := _RUN_ID.search(line):
+            run_ids.add(os.fsdecode(found[1]))
+        if _WANTED.search(line):
+            with contextlib.suppress(*events.DECODE_ERRORS):
                 item = msgspec.json.decode(line, type=_Record).item
-                if item.type == "run_completed":
+                if item.type == _RESULT:
                     results.append(item.data)
-    return results
+                elif item.type in _TURN_ENDS:
+                    data = item.data
+                    errors[data.agent_id] = (data.is_error and data.result_text) or data.raw.error.message
+    is_shared = len(run_ids) > 1
+    if baro_run_id in run_ids:
+        results = [result for result in results if result.run_id == baro_run_id]
+    elif is_shared or _directories(path.removesuffix("jsonl") + "stderr.txt") != {cwd}:
+        return None
+    return AuditLog(path, results[0] if results else None, {} if is_shared else errors)
 
 
-def _read(path: str, size: int) -> bytes:
-    """The first `size` bytes or, if it is negative, the last."""
-    if not os.path.isfile(path):
-        return b""
-    with open(path, "rb") as file:
-        file.seek(max(0, os.path.getsize(path) + size) if size < 0 else 0)
-        return file.read(abs(size))
+def _directories(stderr_path: str) -> set[str]:
+    started = (
+        re.match(rb"\[cli\] starting .* cwd=(.*?)(?: \w+=|$)", line) for line in _last_lines(stderr_path)
+    )
+    return {os.fsdecode(found[1]) for found in started if found}
+
+
+def _last_lines(path: str) -> Iterator[bytes]:
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            file.seek(max(0, os.path.getsize(path) - _TAIL_BYTES))
+            yield from file
+
+
+def _as_done(result: _Data) -> events.Done:
+    return events.Done(
+        success=result.success,
+        stats=events.Stats(len(result.completed_stories), len(result.failed_stories)),
+        abort_reason=result.abort_reason or "",
+        abort_code=result.abort_code,
+        verification_status=result.verification_status or "",
+        verification=result.verification or events.Verification(),
+    )
+
+
+def _without_free_text(done: events.Done) -> events.Done:
+    done.abort_reason = "; ".join(_found(verdict.PHRASES, done.abort_reason))
+    for check in done.verification.commands or ():
+        check.tail = ""
+        if not re.fullmatch(COMMAND, check.command):
+            check.command = "a check"
+    return done
+
+
+def _found(phrases: list[str], text: str) -> list[str]:
+    return [found[0] for found in re.finditer("|".join(phrases), text, re.I)]

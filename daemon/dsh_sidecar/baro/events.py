@@ -201,7 +201,7 @@ class _Typed(Struct):
 
 
 # In older releases of msgspec, its errors are not ValueErrors.
-_ERRORS = (msgspec.MsgspecError, ValueError, RecursionError)
+DECODE_ERRORS = (msgspec.MsgspecError, ValueError, RecursionError)
 # Decoded, a long list of tiny items takes fifty times its size. No real event has this many.
 _MAX_ITEMS = 100_000
 _MAX_SALVAGED = 500
@@ -216,12 +216,12 @@ ESSENTIAL_MARKS = [f'"{tag}"'.encode() for tag, kind in _TYPES.items() if kind n
 
 def decode(line: bytes) -> Event | None:
     """The event on `line`, or None if the line is broken or its type is not one of ours."""
-    with contextlib.suppress(*_ERRORS):
+    with contextlib.suppress(*DECODE_ERRORS):
         try:
             if len(line) < _MAX_ITEMS:
                 event: Event = _decode(line)
                 return event
-        except _ERRORS as error:
+        except DECODE_ERRORS as error:
             if str(error).endswith("`$.type`"):
                 return None
         line = re.sub(_HALF_CHARACTER, rb"\\ufffd", line)
@@ -238,7 +238,7 @@ def _salvage(data: bytes, kind: Any) -> Any:
         parts = msgspec.json.decode(data, type=_undecoded(kind))
         fields = {}
         for known in msgspec.structs.fields(kind):
-            with contextlib.suppress(*_ERRORS):
+            with contextlib.suppress(*DECODE_ERRORS):
                 fields[known.name] = _salvage(bytes(getattr(parts, known.name)), known.type)
         return kind(**fields)
     if not data.startswith(b"["):
@@ -246,11 +246,11 @@ def _salvage(data: bytes, kind: Any) -> Any:
     sequence = next((option for option in (kind, *get_args(kind)) if get_origin(option) is tuple), None)
     if sequence is None or data.count(b",") > _MAX_ITEMS:
         raise ValueError("not a list that we can hold")
-    with contextlib.suppress(*_ERRORS):
+    with contextlib.suppress(*DECODE_ERRORS):
         return msgspec.json.decode(data, type=kind)
     items = []
     for item in msgspec.json.decode(data, type=list[Raw])[:_MAX_SALVAGED]:
-        with contextlib.suppress(*_ERRORS):
+        with contextlib.suppress(*DECODE_ERRORS):
             items.append(_salvage(bytes(item), get_args(sequence)[0]))
     return tuple(items)
 

@@ -52,10 +52,12 @@ _CODES: dict[str | None, RefusalKind] = {
 }
 _PASSED_ON = (
     r"(?:conversation|goal validation|goal handoff|planning) failed:|provider (?:capacity|reported|failed)"
-    r"|reported isError|--headless with"
+    r"|reported isError|\(result:\w+\):|^API Error|--headless with"
 )
 # After these, baro quotes a model's prose or a test's output.
-_QUOTED = r"in response:|no one to decide:|quality review|verification failed|Orchestrator terminated"
+QUOTED = r"in response:|no one to decide:|quality review|verification failed"
+# After this come the last lines of a log, which may tell of a refusal that has passed.
+_LOG = r"Orchestrator terminated"
 _LEAD_IN = r"\W*(?:(?:API |stream )?error: |unexpected )*(?:(?:You|Claude|Server)\S*(?: \S+){0,3} )?"
 
 _CLOCK_WORD = (
@@ -76,7 +78,7 @@ _JUST_PAST = timedelta(minutes=10)
 _FURTHEST = timedelta(days=32)
 
 # All that this module reads, for masking to spare.
-PHRASES = [*_WORDINGS.values(), _PASSED_ON, _QUOTED, _RESET]
+PHRASES = [*_WORDINGS.values(), _PASSED_ON, QUOTED, _LOG, _RESET]
 
 
 def read_refusal(errors: Iterable[str], abort_code: str | None, now: int, zone: str | None) -> Refusal | None:
@@ -89,7 +91,7 @@ def read_refusal(errors: Iterable[str], abort_code: str | None, now: int, zone: 
 
 
 def _refusal_in(error: str, abort_code: str | None, now: int, zone: str | None) -> Refusal | None:
-    own, *quoted = re.split(_QUOTED, error)
+    own, *quoted = re.split(f"{QUOTED}|{_LOG}", error)
     is_passed_on = abort_code in _CODES or re.search(_PASSED_ON, own)
     opens = re.compile(rf"{_LEAD_IN}(?:{'|'.join(_WORDINGS.values())})", re.I).match
     said = " ".join([own if is_passed_on or opens(own) else "", *filter(opens, quoted)])
@@ -100,8 +102,9 @@ def _refusal_in(error: str, abort_code: str | None, now: int, zone: str | None) 
                 kind = "limit"
             elif kind == "overload":
                 kind = _CODES.get(abort_code, kind)
-            clause = max(said.rfind(": ", 0, found.start()), said.rfind("\n", 0, found.start())) + 1
-            return Refusal(kind, one_line(said[clause:].strip(), 240), resets_at)
+            lead_in = re.split(r': |="|\n', said[: found.start()])[-1]
+            words = lead_in + said[found.start() :].partition("\n")[0]
+            return Refusal(kind, one_line(words.strip(' "'), 240), resets_at)
     return None
 
 

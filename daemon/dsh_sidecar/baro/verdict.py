@@ -109,6 +109,7 @@ _FAULTS: list[tuple[str, Cause, str]] = [
         "elsewhere",
         "Restate the goal so that it answers baro's question.",
     ),
+    (r"provider transport failed", "elsewhere", "The model's provider cannot be reached. Check the network."),
     (r"Orchestrator terminated", "elsewhere", "baro's orchestrator died. Retry: what had merged is kept."),
 ]
 _MACHINE_CODES = (
@@ -186,6 +187,8 @@ def _reported(state: Folded, done: Done) -> Verdict:
     classification, ran = _classify(done), done.verification.commands or ()
     said = done.abort_reason or "baro gave no reason"
     passed, failed = _named(ran, "passed"), _named(ran, "failed")
+    errors = [f"{story.id} ({story.error})" for story in state.stories.values() if story.state == "failed"]
+    stories = ", ".join(errors) or re.sub(_INCOMPLETE, "", said).strip()
     also_passed = f" These passed: {passed}." if passed else ""
     reasons: dict[Classification, str] = {
         "succeeded": f"Every story merged, and verification passed: {passed}."
@@ -195,12 +198,12 @@ def _reported(state: Folded, done: Done) -> Verdict:
         + (f"verification ran only {passed}." if passed else "verification ran nothing.")
         + ("" if done.success else f" Nor could baro prove the whole goal: {said}."),
         "contract_open": f"The work merged and passed verification, but the goal is not proven: {said}.",
-        "token_ceiling": f"A story ran out of context: {said}.",
+        "token_ceiling": f"A story ran out of context: {stories}.",
         "goal_rejected": f"baro's review judged that the goal is NOT met: {said}.",
         "push_failed": f"The push failed: {state.push_refusal or state.push_error or said}",
         "verification_failed": f"The merged work fails {failed or f'its checks: {said}'}.{_last_words(ran)}",
         "unverified": f"baro could not run {_named(ran, 'skipped') or f'every check: {said}'}.{also_passed}",
-        "stories_failed": f"Some stories were left incomplete: {re.sub(_INCOMPLETE, '', said).strip()}.",
+        "stories_failed": f"Some stories were left incomplete: {stories}.",
         "planning_failed": f"baro could not plan the goal: {re.sub(f'^{_UNPLANNED}: ', '', said)}",
     }
     return Verdict(
@@ -219,7 +222,8 @@ def _unreported(state: Folded, exit_code: int | None, stderr: str) -> Verdict:
         how = "did not start"
     else:
         how = f"was killed by signal {-exit_code}" if exit_code < 0 else f"exited with code {exit_code}"
-    error = _last_error(stderr)
+    # Neither the usage that follows a bad flag, nor more of a worker's log than its last line.
+    error = re.sub(r"\[cli\] .* \| ", "", _last_error(stderr).partition("\n\n")[0])
     return Verdict(
         "no_result",
         f"baro {how}, and gave no result" + (f": {error}" if error else "."),
@@ -239,14 +243,10 @@ def _final_errors(state: Folded, stderr: str) -> list[str]:
     if not state.done:
         return [_last_error(stderr)]
     reason = state.done.abort_reason
-    if not re.match(_INCOMPLETE, reason):
-        return [reason, *_story_errors(state)]
-    # The reason lists each story with its last error in brackets.
-    return re.split(r"(?:: |\), |, )[\w.-]+ \((?!\w+:\w+\))", reason)[1:] + _story_errors(state)
-
-
-def _story_errors(state: Folded) -> list[str]:
-    return [story.error for story in state.stories.values() if story.state == "failed" and story.error]
+    # Such a reason lists the stories, each with its last error in brackets.
+    listed = re.findall(r"[:,] \S+ \((.*?)(?: \[\w+\])?\)(?=, \S+(?: \(|,|$)|$)", reason)
+    own = listed if listed and re.match(_INCOMPLETE, reason) else [reason]
+    return [story.error or "" for story in state.stories.values() if story.state == "failed"] + own
 
 
 def _look_past_the_work(verdict: Verdict, errors: list[str], now: int, zone: str | None) -> None:
@@ -258,7 +258,7 @@ def _look_past_the_work(verdict: Verdict, errors: list[str], now: int, zone: str
     if verdict.abort_code in _MACHINE_CODES:
         verdict.cause = "elsewhere"
     for words, cause, hint in _FAULTS:
-        if any(re.search(words, error) for error in errors):
+        if any(re.search(words, re.split(limits.QUOTED, error)[0]) for error in errors):
             verdict.cause, verdict.hint = cause, hint
             return
 
@@ -276,7 +276,7 @@ def _name_missing_variables(verdict: Verdict, withheld: Collection[str]) -> None
 
 
 def _note_publishing(verdict: Verdict, state: Folded, stderr: str) -> None:
-    verdict.pushed = state.pushed or bool(state.pr_url)
+    verdict.pushed = state.pushed or bool(state.pr_url and not state.push_error)
     push_error = state.push_error and (state.push_refusal or state.push_error)
     if push_error and verdict.classification != "push_failed":
         verdict.details.append(f"The push failed: {push_error}")
@@ -297,7 +297,11 @@ def _named(ran: Collection[Check], status: str) -> str:
 
 def _last_words(ran: Collection[Check]) -> str:
     tail = next((check.tail.strip() for check in ran if check.status == "failed"), "")
-    return f" Its output ends: {tail_bytes(' '.join(tail.splitlines()[-3:]), 240)}" if tail else ""
+    return (
+        f" Its output ends: {tail_bytes(' '.join(' '.join(tail.splitlines()[-3:]).split()), 240)}"
+        if tail
+        else ""
+    )
 
 
 def _check_lines(ran: Collection[Check]) -> list[str]:
