@@ -197,3 +197,20 @@ def test_of_two_equal_lanes_the_one_that_mostly_fails_is_left(seed):
         went_to_good.append(decision.agents == [good])
         learner.learn(evidence(plan, went_to_good[-1] or chance.random() < 0.2))
     assert sum(went_to_good[10:]) >= 27
+
+
+def test_a_requirement_that_names_no_skill_is_general_work_and_the_explanation_says_so():
+    decision, plan = route(SageConfig(), step("api"), step("review"), step("ui", skill="code"))
+    assert {each.requirement: each.skill for each in plan.steps} == {
+        "api": "general",
+        "review": "review",
+        "ui": "code",
+    }
+    assert decision.explanation.endswith("taken as general work, for want of a `skill`: api")
+    assert "the skill 'api'" in refusal(route, SageConfig(), step("work", skill="api")).message
+
+
+def test_the_default_agents_hold_every_permission_and_a_declared_one_only_its_own():
+    assert decide(SageConfig(), step("code"), requiredPermissions=["write", "network"]).excluded == []
+    settings = config(agent("host", code=0.9), agent("any", extra={"permissions": ["*"]}, code=0.5))
+    assert decide(settings, step("code"), requiredPermissions=["write"]).agents == ["any"]

@@ -12,7 +12,7 @@ from dsh_sidecar.protocol.sage import Agent, default_agents
 from dsh_sidecar.sage.evidence import Evidence, PlanRecord, solo_plan
 from dsh_sidecar.sage.lane_history import Trial, TrialResult
 from dsh_sidecar.sage.lane_order import CODING, failure_weight
-from dsh_sidecar.store.learning import Entry
+from dsh_sidecar.store.learning import Teaching
 from dsh_sidecar.stored import Stored
 
 # A classification that is not here says nothing about the lane.
@@ -72,7 +72,7 @@ class EndedAttempt(Stored):
     hire: Hire | None = None
 
 
-def teaching_of(attempt: EndedAttempt) -> Entry | None:
+def teaching_of(attempt: EndedAttempt) -> Teaching | None:
     """The trial for the lanes' order, and the same as evidence for routing. None if it says nothing."""
     if (result := _result(attempt)) is None:
         return None
@@ -94,10 +94,10 @@ def teaching_of(attempt: EndedAttempt) -> Entry | None:
     # Routing would take what a stopped attempt spent for the price of the whole.
     is_cut_short = attempt.cap is not None and not exceeds_quote(hire.plan, *spent)
     evidence = [Evidence(hire.plan, outcome, weight)] if attempt.cause == "work" and not is_cut_short else []
-    return Entry(evidence, trial=trial, has_no_card=attempt.hire is None)
+    return Teaching(evidence, trial=trial, has_no_card=attempt.hire is None)
 
 
-def correction(attempt: EndedAttempt) -> Entry | None:
+def correction(attempt: EndedAttempt) -> Teaching | None:
     """What makes a failure of an attempt that has been taught. None if it was one, or said nothing."""
     taught = teaching_of(attempt)
     if not (taught and taught.trial and taught.trial.result in ("passed", "no_verdict") and taught.evidence):

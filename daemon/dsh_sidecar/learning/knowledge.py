@@ -48,21 +48,21 @@ class Knowledge:
         return Router(config).choose(agent_ids, skill, self.learner).decision.agents[0]
 
     def _learn(self, outcome: Learned) -> None:
-        entry = outcome.teaching
-        entry.add_to(self.lanes)
-        if entry.corrects:
+        teaching = outcome.teaching
+        teaching.add_to(self.lanes)
+        if teaching.corrects:
             earlier = self.open_lessons.pop(outcome.route_id, [])
-            for evidence, lesson in zip(entry.evidence, earlier, strict=False):
+            for evidence, lesson in zip(teaching.evidence, earlier, strict=False):
                 self.learner.learn(evidence, replaces=lesson)
             return
-        for evidence in entry.evidence:
-            if entry.overturns and entry.trial and entry.trial.result == "passed":
+        for evidence in teaching.evidence:
+            if teaching.overturns and teaching.trial and teaching.trial.result == "passed":
                 self.learner.overturn(evidence)
-            elif entry.has_no_card:
+            elif teaching.has_no_card:
                 self.learner.learn(replace(evidence, plan=self.learner.as_last_declared(evidence.plan)))
             else:
                 self.learner.learn(evidence)
-        if entry.provisional:
-            self.open_lessons[outcome.route_id] = [self.learner.learn(each) for each in entry.provisional]
+        if teaching.provisional:
+            self.open_lessons[outcome.route_id] = [self.learner.learn(each) for each in teaching.provisional]
             if len(self.open_lessons) > _OPEN_LESSONS:
                 del self.open_lessons[next(iter(self.open_lessons))]

@@ -12,7 +12,7 @@ from dsh_sidecar.protocol.sage import TaskOutcome
 from dsh_sidecar.sage import lane_order
 from dsh_sidecar.sage.lane_history import LaneFigures
 from dsh_sidecar.sage.lane_order import Candidate, Choice
-from dsh_sidecar.store.learning import Entry
+from dsh_sidecar.store.learning import Teaching
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class LaneLearning:
     def figures(self, lane: str) -> LaneFigures:
         return self._learning.lanes.figures(lane)
 
-    async def _record(self, tx: aiosqlite.Connection, attempt: EndedAttempt, teaching: Entry) -> None:
+    async def _record(self, tx: aiosqlite.Connection, attempt: EndedAttempt, teaching: Teaching) -> None:
         learner = attempt.hire.learner if attempt.hire else DEFAULT_LEARNER
         outcome = teaching.evidence[0].outcome if teaching.evidence else TaskOutcome(False)
         _, events = await self._learning.record(tx, learner, attempt.run_id, outcome, teaching)

@@ -27,7 +27,7 @@ from dsh_sidecar.sage.lane_history import LaneHistory
 from dsh_sidecar.store import learning as table
 from dsh_sidecar.store.database import Database
 from dsh_sidecar.store.journal import Journal
-from dsh_sidecar.store.learning import Checkpoint, Entry
+from dsh_sidecar.store.learning import Checkpoint, Teaching
 
 if TYPE_CHECKING:
     from dsh_sidecar.learning.knowledge import Knowledge
@@ -80,18 +80,18 @@ class Learning:
             raise
 
     async def record(
-        self, tx: aiosqlite.Connection, learner: str, route_id: str, outcome: Performance, entry: Entry
+        self, tx: aiosqlite.Connection, learner: str, route_id: str, outcome: Performance, teaching: Teaching
     ) -> tuple[int, list[Event]]:
         """The new revision, and the events to journal before `tx` commits."""
         revision = await table.revision_in(tx, learner) + 1
         await table.raise_revision(tx, learner, revision - 1, revision)
-        event = OutcomeEvent(route_id, learner, revision, outcome, Raw(msgspec.json.encode(entry)))
+        event = OutcomeEvent(route_id, learner, revision, outcome, Raw(msgspec.json.encode(teaching)))
         await table.add_outcome(tx, event)
         if learner == DEFAULT_LEARNER:
             # They differ when an earlier outcome's transaction was rolled back.
             if self._lanes_revision != revision - 1:
                 await self.load_lanes()
-            entry.add_to(self.lanes)
+            teaching.add_to(self.lanes)
             self._lanes_revision = revision
         update = ModelUpdateEvent(learner, revision, route_id)
         return revision, [Event("sage/outcome", event), Event("sage/model-update", update)]

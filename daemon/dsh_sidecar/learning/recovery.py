@@ -11,12 +11,12 @@ from dsh_sidecar.sage.evidence import PlanRecord
 from dsh_sidecar.store import learning, routes
 from dsh_sidecar.store.database import Database
 from dsh_sidecar.store.journal import Journal, StoredEvent
-from dsh_sidecar.store.learning import Checkpoint, Entry
+from dsh_sidecar.store.learning import Checkpoint, Teaching
 from dsh_sidecar.store.routes import RouteRow
 
 log = logging.getLogger(__name__)
 
-_decode_teaching = msgspec.json.Decoder(Entry).decode
+_decode_teaching = msgspec.json.Decoder(Teaching).decode
 
 
 class _Replay:

@@ -15,7 +15,7 @@ from dsh_sidecar.protocol.sage import Decision, RouteInput, SageConfig, TaskOutc
 from dsh_sidecar.sage.evidence import SELF_REPORT_WEIGHT, Evidence, PlanRecord
 from dsh_sidecar.sage.validation import check_evidence
 from dsh_sidecar.store import routes as table
-from dsh_sidecar.store.learning import Entry, revision_in
+from dsh_sidecar.store.learning import Teaching, revision_in
 from dsh_sidecar.store.routes import RouteRow
 
 if TYPE_CHECKING:
@@ -77,25 +77,25 @@ class Routes:
             row = await self._find(report.route_id)
             if row.revision is not None and not row.provisional:
                 return Reported(row.revision, repeated=True)
-            entry = Entry([evidence])
+            teaching = Teaching([evidence])
             if row.provisional:
-                claims = self._learning.database.decode(row.provisional, Entry).provisional
-                entry = Entry([_scored(claim, evidence) for claim in claims], corrects=True)
+                claims = self._learning.database.decode(row.provisional, Teaching).provisional
+                teaching = Teaching([_scored(claim, evidence) for claim in claims], corrects=True)
             elif delegated.intersection(plan.workers):
                 rest = [plan.of_step(step) for step in plan.steps if step.agent_id not in delegated]
-                entry = Entry([_scored(Evidence(each, TaskOutcome(False)), evidence) for each in rest])
-            revision, events = await self._learn(tx, row, outcome, entry)
-        return Reported(revision, corrected=entry.corrects, events=events if report.with_events else [])
+                teaching = Teaching([_scored(Evidence(each, TaskOutcome(False)), evidence) for each in rest])
+            revision, events = await self._learn(tx, row, outcome, teaching)
+        return Reported(revision, corrected=teaching.corrects, events=events if report.with_events else [])
 
     async def conclude(
-        self, tx: aiosqlite.Connection, row: RouteRow, outcome: TaskOutcome, entry: Entry
+        self, tx: aiosqlite.Connection, row: RouteRow, outcome: TaskOutcome, teaching: Teaching
     ) -> list[Event]:
         """Learns from an orchestration, unless that was done before a crash."""
         earlier = await table.find(self._learning.database, row.route_id)
         if earlier and earlier.revision is not None:
             return []
-        if entry.evidence or entry.provisional:
-            return (await self._learn(tx, row, outcome, entry))[1]
+        if teaching.evidence or teaching.provisional:
+            return (await self._learn(tx, row, outcome, teaching))[1]
         # baro's runs have taught for themselves, so a report would count them twice.
         row.revision = await revision_in(tx, row.learner)
         await table.update(tx, row)
@@ -105,10 +105,10 @@ class Routes:
         return await self._learning.decide(learner, lambda known: known.route(config, request))
 
     async def _learn(
-        self, tx: aiosqlite.Connection, row: RouteRow, outcome: TaskOutcome, entry: Entry
+        self, tx: aiosqlite.Connection, row: RouteRow, outcome: TaskOutcome, teaching: Teaching
     ) -> tuple[int, list[Event]]:
-        revision, events = await self._learning.record(tx, row.learner, row.route_id, outcome, entry)
-        provisional = msgspec.json.encode(entry) if entry.provisional else None
+        revision, events = await self._learning.record(tx, row.learner, row.route_id, outcome, teaching)
+        provisional = msgspec.json.encode(teaching) if teaching.provisional else None
         await table.update(tx, RouteRow(row.route_id, row.learner, row.plan, revision, provisional))
         self._learning.journal.append(events)
         return revision, events

@@ -20,7 +20,7 @@ from dsh_sidecar.sage.validation import check_config
 from dsh_sidecar.settings.layers import layer_of, resolve
 from dsh_sidecar.store import lanes as table
 from dsh_sidecar.store.lanes import Card
-from dsh_sidecar.store.learning import Entry
+from dsh_sidecar.store.learning import Teaching
 
 log = logging.getLogger(__name__)
 
@@ -91,9 +91,9 @@ class Lanes:
                 self._durations.append((lane, run.cwd, duration))
         card = self.card_for_step(run) or self._card(lane)
         if evidence := run_evidence(run, card):
-            await self._teach(tx, run, card.learner, Entry([evidence]))
+            await self._teach(tx, run, card.learner, Teaching([evidence]))
 
-    async def _teach(self, tx: aiosqlite.Connection, run: Run, learner: str, entry: Entry) -> None:
+    async def _teach(self, tx: aiosqlite.Connection, run: Run, learner: str, entry: Teaching) -> None:
         _, events = await self._learning.record(tx, learner, run.run_id, entry.evidence[0].outcome, entry)
         try:
             self._learning.journal.append(events)

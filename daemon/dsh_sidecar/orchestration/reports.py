@@ -18,7 +18,7 @@ from dsh_sidecar.protocol.orchestration import (
 )
 from dsh_sidecar.protocol.sage import TaskOutcome
 from dsh_sidecar.sage.evidence import SELF_REPORT_WEIGHT, Evidence, PlanRecord
-from dsh_sidecar.store.learning import Entry
+from dsh_sidecar.store.learning import Teaching
 
 
 def execution_event(route_id: str, step: Step) -> Event:
@@ -115,9 +115,9 @@ def result_from_view(finished: Orchestration) -> Orchestrated:
     return Orchestrated(finished.route_id, finished.status, results, cause=finished.cause, diagnostic=words)
 
 
-def entry(state: State) -> Entry:
+def entry(state: State) -> Teaching:
     """The children's evidence. Only a step that completed is open to the caller's correction."""
-    learned = Entry()
+    learned = Teaching()
     hit_a_limit = state.conclusion is not None and state.conclusion.status == "failed"
     for step in state.steps.values():
         ended, plan = step.result, state.plan_of(step)

@@ -21,10 +21,10 @@ OUTCOMES_PER_READ = 200
 _CHECKPOINT = "SELECT revision, CAST(body AS BLOB) FROM sage_checkpoints WHERE learner = ?"
 
 
-class Entry(Message, omit_defaults=True):
-    """One outcome. An orchestration's has a piece of evidence for each child.
+class Teaching(Message, omit_defaults=True):
+    """What one outcome teaches. An orchestration's has a piece of evidence for each child.
 
-    The `provisional` pieces are children's scores of themselves. An entry that `corrects` has one piece
+    The `provisional` pieces are children's scores of themselves. One that `corrects` has one piece
     to take the place of each of those.
 
     An attempt's has its `trial`, and at most one piece. It `overturns` when it makes a failure of that
@@ -49,7 +49,7 @@ class Entry(Message, omit_defaults=True):
 class Learned(NamedTuple):
     revision: int
     route_id: str
-    teaching: Entry
+    teaching: Teaching
 
 
 class Checkpoint(Message, omit_defaults=True):
@@ -128,7 +128,9 @@ async def outcomes_after(database: Database, learner: str, revision: int) -> lis
         (learner, revision, OUTCOMES_PER_READ),
     )
     events = [(at, database.decode(event, OutcomeEvent)) for at, event in rows]
-    return [Learned(at, event.route_id, database.decode(bytes(event.entry), Entry)) for at, event in events]
+    return [
+        Learned(at, event.route_id, database.decode(bytes(event.entry), Teaching)) for at, event in events
+    ]
 
 
 async def lane_history(database: Database, learner: str) -> tuple[int, LaneHistory]:

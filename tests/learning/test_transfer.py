@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 
 import msgspec
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from dsh_sidecar.client.learning_files import read_learning
 from dsh_sidecar.learning.transfer import split_new_evidence
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.rpc import MAX_REQUEST_BYTES
 from dsh_sidecar.sage.snapshot import BetaSnapshot
 from tests.support.sage import (
     agent,
@@ -226,3 +228,28 @@ def test_a_damaged_log_is_read_or_refused_and_never_crashes(tmp_path_factory, na
         assert set(read_learning(str(path))) == {"snapshot"}
     except SidecarError as error:
         assert name in error.message  # noqa: PT017 - either end is right
+
+
+def test_an_export_too_large_for_a_request_is_imported_by_its_path(client, tmp_path):
+    snapshot, belief = original_snapshot(), {"alpha": 9, "beta": 4}
+    skills = [f"{number}-{'s' * 190}" for number in range(20)]
+    snapshot["skillReliability"] = {f"a{n}\0{skill}": belief for n in range(1000) for skill in skills}
+    client.call("sage.import", snapshot=snapshot, learner="large")
+    export, path = client.call("sage.export", learner="large"), tmp_path / "learning.json"
+    assert path.write_text(json.dumps(export)) > MAX_REQUEST_BYTES
+    assert client.call("sage.import", exportPath=str(path), learner="large-copy")["changed"]
+    assert client.call("sage.export", learner="large-copy") == export
+
+
+def test_a_path_that_holds_no_export_is_refused(client, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "other.json").write_text('{"format": "other"}')
+    for path in (
+        "learning.json",
+        tmp_path,
+        tmp_path / "pipe",
+        tmp_path / "gone",
+        tmp_path / "other.json",
+        "/\0",
+    ):
+        assert refusal(client, "sage.import", exportPath=str(path)).code == "SAGE_IMPORT_INVALID"
