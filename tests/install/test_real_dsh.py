@@ -11,29 +11,15 @@ import pytest
 from dsh_sidecar.install.profiles import Profile
 from dsh_sidecar.install.shim import shim_source
 from tests.install.delegating import delegate
-from tests.support.dsh import CHECKOUT, NEWEST, OLDEST, VERSIONS, Dsh, locked
+from tests.support.dsh import NEWEST, OLDEST, VERSIONS, Dsh
 
 TOOLS = f"{sys.prefix}/bin:{os.environ['PATH']}"
-PNPM = "pnpm@10"
 
 
 def succeed(command, env, **options):
     done = subprocess.run(command, env=env, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-@pytest.fixture
-def pnpm_path(need):
-    """A PATH with pnpm on it."""
-    folder = CHECKOUT / ".cache" / PNPM
-    programs = folder / "node_modules/.bin"
-    with locked(folder / "install.lock"):
-        if not (programs / "pnpm").exists():
-            install = [need("npm"), "install", "--no-package-lock", "--no-audit", "--prefix", folder, PNPM]
-            subprocess.run(install, env=os.environ | {"PATH": TOOLS}, capture_output=True)
-    need(str(programs / "pnpm"))
-    return f"{programs}:{TOOLS}"
 
 
 def plugin_command(dsh, profile, *arguments):

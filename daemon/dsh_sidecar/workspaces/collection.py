@@ -36,27 +36,44 @@ async def collect(workspace: Workspace, run_id: str, attempt: int, env: Mapping[
         return msgspec.json.decode(note.read_bytes(), type=Collected)
     if not note.parent.exists():
         raise SidecarError("WORKSPACE_FAILED", f"The workspace {workspace.path} was deleted. Retry the run.")
-    git = Git(workspace.path, env)
-    refs, leftovers = await together(lambda: _changed_refs(git), lambda: _leftovers(workspace, env))
+    prefix = f"{run_refs(run_id)}/{attempt}"
+    await _collect_submodules(workspace, prefix, env)
+    refs, made = await _made_in(workspace, prefix, env)
     final = _final(workspace, refs)
     commit = final.commit if final else workspace.commit
-    others = {
-        f"branch/{ref.name.removeprefix(_HEADS)}": ref.commit for ref in refs if ref.name.startswith(_HEADS)
-    }
-    if any(ref.name == "refs/stash" for ref in refs):
-        stashes = await git.lines("rev-list", "--walk-reflogs", "refs/stash", "--")
-        others |= {f"stash/{number}": stash for number, stash in enumerate(stashes)}
-    prefix = f"{run_refs(run_id)}/{attempt}"
-    extras = {
-        f"{prefix}/{printable(name).replace(chr(92), '')}": c for name, c in (others | leftovers).items()
-    }
-    extras = await _not_in(git, extras, [commit, workspace.commit])
+    extras = await _not_in(Git(workspace.path, env), made, [commit, workspace.commit])
     await bring_home(workspace, [commit, *extras.values()], env)
     await home.set_refs({f"{prefix}/work": commit} | extras)
     collected = Collected(commit, list(extras), _pushed(final, refs))
     note.with_suffix(".part").write_bytes(msgspec.json.encode(collected))
     note.with_suffix(".part").replace(note)
     return collected
+
+
+async def _collect_submodules(workspace: Workspace, prefix: str, env: Mapping[str, str]) -> None:
+    """The work may name a commit that was made in a submodule, and that only the user's own can keep."""
+    for inner in workspace.submodules:
+        if inner.repository.is_present and os.path.isdir(f"{inner.path}/.git"):
+            await _collect_submodules(inner, prefix, env)
+            made = (await _made_in(inner, prefix, env))[1]
+            if new := await _not_in(Git(inner.path, env), made, [inner.commit, "--remotes"]):
+                await bring_home(inner, list(new.values()), env)
+                await inner.repository.git(env).set_refs(new)
+
+
+async def _made_in(
+    workspace: Workspace, prefix: str, env: Mapping[str, str]
+) -> tuple[list[_Ref], dict[str, str]]:
+    """The refs that changed, and every branch, stash and leftover under the name that it would have at home."""
+    git = Git(workspace.path, env)
+    refs, made = await together(lambda: _changed_refs(git), lambda: _leftovers(workspace, env))
+    made |= {
+        f"branch/{ref.name.removeprefix(_HEADS)}": ref.commit for ref in refs if ref.name.startswith(_HEADS)
+    }
+    if any(ref.name == "refs/stash" for ref in refs):
+        stashes = await git.lines("rev-list", "--walk-reflogs", "refs/stash", "--")
+        made |= {f"stash/{number}": stash for number, stash in enumerate(stashes)}
+    return refs, {f"{prefix}/{printable(name)}".replace("\\", ""): commit for name, commit in made.items()}
 
 
 async def _changed_refs(git: Git) -> list[_Ref]:

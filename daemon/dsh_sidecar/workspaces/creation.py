@@ -10,6 +10,7 @@ from pathlib import Path
 
 import anyio
 from anyio import to_thread
+from msgspec.structs import replace
 
 from dsh_sidecar.git.command import Git, GitError, lines, printable, together
 from dsh_sidecar.git.config import quoted
@@ -24,6 +25,7 @@ from dsh_sidecar.workspaces.records import REFERENCE_BRANCH, FixedBase, Workspac
 # baro needs a branch to start from.
 _DETACHED_BRANCH = "dsh-sidecar-base"
 _BARO_TREES = re.compile(r"(.*/baro-worktrees[^/]*)/.+")
+_FORCE_CHECKOUT = ("checkout", "-q", "--force", "--detach", "--no-recurse-submodules")
 _SYSTEM = {"PATH": os.defpath}
 
 
@@ -63,9 +65,9 @@ async def check_out(workspace: Workspace, commit: str, env: Mapping[str, str]) -
     for lock in Path(workspace.path, ".git").glob("*.lock"):
         lock.unlink()
     changed = await git.fields("diff-index", "-z", "--name-only", commit, "--", "*.py")
-    await git.run("checkout", "-q", "--force", "--detach", "--no-recurse-submodules", commit, "--")
+    await git.run(*_FORCE_CHECKOUT, commit, "--")
     await git.run("clean", "-q", "-ffd")
-    await _fill_submodules(workspace, workspace.repository, git, commit, env)
+    await _fill_submodules(replace(workspace, left_out=[], submodules=[]), env)
     await to_thread.run_sync(_forget_other_trees, workspace, changed)
     os.makedirs(workspace.cwd, exist_ok=True)
 
@@ -136,7 +138,7 @@ async def _fill(
 
     async def tracked_files() -> None:
         await _check_out_first(repository, git)
-        await _fill_submodules(workspace, repository, git, workspace.commit, env)
+        await _fill_submodules(workspace, env)
 
     async def ignored_files() -> bool:
         checkout = repository.git(env)
@@ -200,31 +202,31 @@ async def _keep_ignored(git: Git) -> None:
         file.write(os.fsencode(lines(patterns)))
 
 
-async def _fill_submodules(
-    workspace: Workspace, repository: Repository, git: Git, commit: str, env: Mapping[str, str]
-) -> None:
-    """Each submodule that the user has checked out becomes a private clone of theirs."""
-    if not os.path.exists(f"{git.cwd}/.gitmodules"):
+async def _fill_submodules(workspace: Workspace, env: Mapping[str, str]) -> None:
+    """Each submodule that the user has checked out becomes a workspace of its own."""
+    if not os.path.exists(f"{workspace.path}/.gitmodules"):
         return
-    entries = await git.fields("ls-tree", "-r", "-d", "-z", commit)
+    entries = await Git(workspace.path, env).fields("ls-tree", "-r", "-d", "-z", "HEAD")
     for summary, _, name in (entry.partition("\t") for entry in entries if entry.startswith("160000")):
-        wanted, path = summary.split()[2], f"{git.cwd}/{name}"
-        sources = [f"{top}/{name}" for top in _checkouts(repository) if os.path.exists(f"{top}/{name}/.git")]
+        wanted, path = summary.split()[2], f"{workspace.path}/{name}"
+        sources = [f"{top}/{name}" for top in _checkouts(workspace.repository)]
         if not os.path.isdir(path):
             continue  # It is outside a sparse checkout.
-        if not sources:
-            workspace.left_out.append(printable(os.path.relpath(path, workspace.path)))
+        if not (found := next((source for source in sources if os.path.exists(f"{source}/.git")), None)):
+            workspace.left_out.append(printable(name))
             continue
-        source, inner = await find_repository(sources[0], env), Git(path, env)
+        source, git = await find_repository(found, env), Git(path, env)
+        head = await source.git(env).text("rev-parse", "HEAD")
         if not os.path.exists(f"{path}/.git"):
-            head = await source.git(env).text("rev-parse", "HEAD")
-            await cloning.clone(
-                source, path, {_DETACHED_BRANCH: head}, env, repointer(workspace.moves), pushes=False
-            )
-        if (await inner.run("cat-file", "-e", wanted, ok=(0, 1))).code:
-            await inner.run("fetch", "-q", "origin", wanted)
-        await inner.run("checkout", "-q", "--force", "--detach", "--no-recurse-submodules", wanted, "--")
-        await _fill_submodules(workspace, source, inner, wanted, env)
+            repoint = repointer(workspace.moves)
+            await cloning.clone(source, path, {_DETACHED_BRANCH: head}, env, repoint, pushes=False)
+        if (await git.run("cat-file", "-e", wanted, ok=(0, 1))).code:
+            await git.run("fetch", "-q", "origin", wanted)
+        await git.run(*_FORCE_CHECKOUT, wanted, "--")
+        inner = Workspace(source, path, head, _DETACHED_BRANCH, workspace.moves)
+        await _fill_submodules(inner, env)
+        workspace.submodules.append(inner)
+        workspace.left_out += [f"{printable(name)}/{path}" for path in inner.left_out]
 
 
 def _forget_other_trees(workspace: Workspace, changed: list[str]) -> None:

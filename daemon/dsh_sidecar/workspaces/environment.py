@@ -10,16 +10,23 @@ from dsh_sidecar.workspaces.records import Workspace
 
 # A path starts a word, or follows a compiler's flag or the scheme of a URL that names a file.
 _START = r"(?:(?<![\w./~-])|(?<=file://)|(?<=sqlite:///)|(?<=-[IL]))"
+_CLIMB = r"/\.\.(?:/[^\s'\":]*)?"
 _END = r"(?![\w.+@~%-])"
 
 
 def repointer(moves: Mapping[str, str]) -> Callable[[str], str]:
     """A function that replaces, in any text, each folder of `moves` by its copy."""
     table = {quote(old): quote(new) for old, new in moves.items()} | dict(moves)
-    pattern = re.compile(
-        _START + f"(?:{'|'.join(map(re.escape, sorted(table, key=len, reverse=True)))})" + _END
-    )
-    return lambda text: pattern.sub(lambda found: table[found[0]], text) if table else text
+    folders = "|".join(map(re.escape, sorted(table, key=len, reverse=True)))
+    pattern = re.compile(f"{_START}({folders})({_CLIMB})?{_END}")
+
+    def moved(found: re.Match[str]) -> str:
+        return repoint(os.path.normpath(found[0])) if found[2] else table[found[1]]
+
+    def repoint(text: str) -> str:
+        return pattern.sub(moved, text) if table else text
+
+    return repoint
 
 
 def environment_in(workspace: Workspace, env: Mapping[str, str]) -> dict[str, str]:

@@ -19,8 +19,6 @@ from dsh_sidecar.workspaces.installs import may_hold_paths, repoint_file
 _DEPENDENCY_FOLDERS = {"node_modules", ".venv", "venv", "vendor", ".yarn", ".bundle", "Pods", "deps"}
 # baro would take the first two for its own, and Python's cache names the checkout's files.
 _NEVER = {"baro.lock", "prd.json", "__pycache__"}
-# Settings such as `.env` are small, and no large folder should crowd them out.
-_SMALL_BYTES = 65_536
 # The user works on meanwhile, and may have files that they cannot read.
 _HARMLESS = re.compile(r"No such file or directory|Permission denied|Operation not (permitted|supported)")
 
@@ -121,6 +119,9 @@ def measure(top: str, path: str, limit: float) -> Entry:
 
 def _choose(top: str, listed: list[str], limit: float, workspace: str) -> tuple[list[Entry], list[str]]:
     paths = {path.rstrip("/") for path in listed}
+    folders = paths.intersection(parent for path in paths for parent in _parents(path))
+    # Git also lists a folder that is not ignored itself, if all that it holds is.
+    paths -= {folder for folder in folders if not _is_dependency(top, folder)}
     outermost = [path for path in paths if not paths.intersection(_parents(path))]
     entries = [
         measure(top, path, limit)
@@ -128,13 +129,23 @@ def _choose(top: str, listed: list[str], limit: float, workspace: str) -> tuple[
         if os.path.basename(path) not in _NEVER and not f"{workspace}/".startswith(f"{top}/{path}/")
     ]
     chosen, left_out = [], []
-    for entry in sorted(entries, key=lambda e: (e.size > _SMALL_BYTES, not e.is_dependency, e.size, e.path)):
+    for entry in sorted(entries, key=_priority):
         if limit and entry.size <= limit:
             chosen.append(entry)
             limit -= entry.size
         else:
             left_out.append(entry.path)
     return chosen, left_out
+
+
+def _priority(entry: Entry) -> tuple[bool, bool, int, str]:
+    """Settings, then dependencies, then the rest from the smallest up."""
+    return (
+        not os.path.basename(entry.path).startswith(".env"),
+        not entry.is_dependency,
+        entry.size,
+        entry.path,
+    )
 
 
 def _under(paths: list[str], others: list[str]) -> list[str]:

@@ -32,9 +32,9 @@ def outside_pythons(env: Mapping[str, str], folders: list[str]) -> dict[str, lis
     prefixes = [env.get("VIRTUAL_ENV"), env.get("UV_PROJECT_ENVIRONMENT"), f"{env.get('HOME')}/.local"]
     prefixes += [os.path.dirname(entry.rstrip("/")) for entry in env.get("PATH", "").split(os.pathsep)]
     outside = {
-        prefix.rstrip("/"): None
-        for prefix in prefixes
-        if prefix and os.path.isabs(prefix) and not any(Path(prefix).is_relative_to(f) for f in folders)
+        prefix: None
+        for prefix in (os.path.normpath(prefix) for prefix in prefixes if prefix)
+        if os.path.isabs(prefix) and not any(Path(prefix).is_relative_to(f) for f in folders)
     }
     inside = re.compile(
         f"""(?:^|(?<=['"]))(?:{"|".join(map(re.escape, folders))})(?:/[^'"\n]*|$|(?=['"]))""", re.M

@@ -69,6 +69,7 @@ class Workspace(Stored):
     moves: dict[str, str] = field(default_factory=dict)
     python_path: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    submodules: list["Workspace"] = field(default_factory=list)
 
     @property
     def cwd(self) -> str:
