@@ -1,6 +1,7 @@
 """The pure fold."""
 
 import json
+import tracemalloc
 
 import msgspec
 import pytest
@@ -9,10 +10,9 @@ from hypothesis import strategies as st
 
 from dsh_sidecar.baro import events
 from dsh_sidecar.baro.fold import fold, fold_after_stop
-from dsh_sidecar.baro.report import Ending, conclude
 from dsh_sidecar.baro.state import MAX_MILESTONES, MAX_STORIES, Folded
+from tests.baro.streams import EVERY_EVENT, Attempt
 from tests.support.runs import line
-from tests.support.shared import shared
 
 
 def folded(*lines):
@@ -36,10 +36,50 @@ def phases(stream):
     return seen
 
 
-@pytest.mark.parametrize("name", ["success-parallel", "success-pull-request", "success-upfront-plan"])
-def test_a_recorded_run_passes_through_each_phase_once(name):
-    stream = shared(f"baro/streams/{name}.jsonl").read_bytes()
-    assert phases(stream) == ["intake", "architect", "planning", "executing", "finalizing"]
+def test_a_run_passes_through_each_phase_once():
+    assert phases(b"".join(EVERY_EVENT)) == ["intake", "architect", "planning", "executing", "finalizing"]
+
+
+def test_every_type_of_event_is_understood():
+    assert {type(events.decode(text)) for text in EVERY_EVENT} == set(events.Event.__args__)
+    state = folded(*EVERY_EVENT)
+    assert [milestone.text for milestone in state.milestones] == [
+        "Asked: One thing is unclear. Which format?",
+        "baro settled its own question",
+        "The architect is studying the repository",
+        "Planning the stories",
+        "Planning the stories",
+        "Planning failed: the first plan was refused",
+        "Planned S2",
+        "S1 started: Export rows",
+        "S1 is being retried",
+        "S1 was rejected in review: no header row",
+        "baro stepped in on S1: it stalled",
+        "S1 failed: non-zero exit 1",
+        "Trying S1 again",
+        "S2 is suspended",
+        "S2 did not merge: a conflict",
+        "S1 merged",
+        "S2 merged",
+        "Verifying the merged work",
+        "Pushed the branch",
+        "Publishing the work",
+        "Opened https://example.org/acme/shop/pull/7",
+        "baro reported success",
+    ]
+    assert [(s.title, s.depends_on) for s in state.stories.values()] == [
+        ("Export rows", []),
+        ("Add a button", ["S1"]),
+    ]
+    assert (state.reported.total, state.usage.cost_usd) == (2, 0.25)
+
+
+@pytest.mark.parametrize(
+    ("event", "phase"),
+    [("plan_ready", "planning"), ("architect_skipped", "planning"), ("level_started", "executing")],
+)
+def test_an_event_with_no_milestone_of_its_own_still_moves_the_phase(event, phase):
+    assert folded(line(event)).phase == phase
 
 
 def test_init_before_any_story_is_still_planning():
@@ -107,6 +147,7 @@ def test_the_activity_is_the_newest_readable_chatter():
         b'{"type":"done","success":true,"abort_reason":null,"stats":{"stories_completed":1,"total_commits":null}}',
         b'{"type":"done","success":true,"abort_reason":"\xff\xfe"}',
         b'{"type":"done","success":true,"ts":"yesterday","verification":"passed"}',
+        b'{"type":"done","success":true,"verification":{"commands":[null,{"tail":"\\ude00 \\ud83d\\ude00"}]}}',
         b' { "success" : true, "type" : "done" }\r',
     ],
 )
@@ -139,7 +180,7 @@ def test_errors_and_done_after_our_own_stop_are_ignored_but_merges_count():
 def test_a_pull_request_opened_while_stopping_is_reported():
     state = Folded()
     fold_after_stop(state, line("finalize_complete", pr_url="https://example.org/pull/7"), 0)
-    assert "https://example.org/pull/7" in conclude(state, Ending(stopped="cancelled")).text
+    assert state.pr_url == "https://example.org/pull/7"
 
 
 def test_the_state_is_bounded():
@@ -152,9 +193,22 @@ def test_the_state_is_bounded():
     assert len(msgspec.json.encode(state)) < 300_000
 
 
-@pytest.mark.parametrize("name", ["success-after-replan", "question-stdin-closed", "composed-rare-events"])
-def test_a_stream_resumed_from_a_checkpoint_at_any_line_folds_the_same(name):
-    lines = shared(f"baro/streams/{name}.jsonl").read_bytes().split(b"\n")
+@pytest.mark.parametrize("items", [b"0", b"{}", b'""'])
+@pytest.mark.parametrize(
+    "field", [b'"extra":[%s]', b'"verification":{"commands":[%s]}', b'"abort_reason":[%s]']
+)
+def test_a_line_of_a_million_items_takes_little_more_memory_than_its_size(field, items):
+    done = b'{"ts":5,%s,"success":true,"type":"done"}\n' % (field % b",".join([items] * 1_000_000))
+    tracemalloc.start()
+    try:
+        assert folded(done).done.success
+        assert tracemalloc.get_traced_memory()[1] < 5 * len(done)
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_stream_resumed_from_a_checkpoint_at_any_line_folds_the_same():
+    lines = b"".join(EVERY_EVENT).split(b"\n")
     whole = folded(b"\n".join(lines))
     for cut in range(len(lines)):
         state = msgspec.json.decode(msgspec.json.encode(folded(b"\n".join(lines[:cut]))), type=Folded)
@@ -190,7 +244,7 @@ def test_any_lines_fold_the_same_in_one_block_or_many_and_give_an_outcome(lines)
     for text in lines:
         fold(one_by_one, text, 0)
     assert one_by_one == folded(*lines)
-    outcome = conclude(one_by_one, Ending())
-    assert len(outcome.text.encode()) <= 4096
-    assert outcome.stop_reason != "completed" or any(b'"success":true' in text for text in lines)
-    msgspec.json.encode(one_by_one)
+    verdict = Attempt(lines).judged()
+    assert 0 < len(verdict.reason) <= 500
+    assert verdict.classification != "succeeded" or any(b'"success":true' in text for text in lines)
+    msgspec.json.encode([one_by_one, verdict])

@@ -52,13 +52,16 @@ _CODES: dict[str | None, RefusalKind] = {
 }
 _PASSED_ON = (
     r"(?:conversation|goal validation|goal handoff|planning) failed:|provider (?:capacity|reported|failed)"
-    r"|reported isError|\(result:\w+\):|^API Error|--headless with"
+    r"|reported isError|\(result:\w+\):|--headless with"
 )
 # After these, baro quotes a model's prose or a test's output.
 QUOTED = r"in response:|no one to decide:|quality review|verification failed"
 # After this come the last lines of a log, which may tell of a refusal that has passed.
 _LOG = r"Orchestrator terminated"
-_LEAD_IN = r"\W*(?:(?:API |stream )?error: |unexpected )*(?:(?:You|Claude|Server)\S*(?: \S+){0,3} )?"
+_OPENING = (
+    r"API Error|(?:(?:stream )?error: |unexpected ){0,3}(?:(?:You|Claude|Server)[a-z'\u2019]{0,4}(?: [a-z]+){0,3} )?"
+    rf"(?:{'|'.join(_WORDINGS.values())})"
+)
 
 _CLOCK_WORD = (
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
@@ -78,7 +81,7 @@ _JUST_PAST = timedelta(minutes=10)
 _FURTHEST = timedelta(days=32)
 
 # All that this module reads, for masking to spare.
-PHRASES = [*_WORDINGS.values(), _PASSED_ON, QUOTED, _LOG, _RESET]
+PHRASES = [*_WORDINGS.values(), _OPENING, _PASSED_ON, QUOTED, _LOG, _RESET]
 
 
 def read_refusal(errors: Iterable[str], abort_code: str | None, now: int, zone: str | None) -> Refusal | None:
@@ -93,7 +96,7 @@ def read_refusal(errors: Iterable[str], abort_code: str | None, now: int, zone: 
 def _refusal_in(error: str, abort_code: str | None, now: int, zone: str | None) -> Refusal | None:
     own, *quoted = re.split(f"{QUOTED}|{_LOG}", error)
     is_passed_on = abort_code in _CODES or re.search(_PASSED_ON, own)
-    opens = re.compile(rf"{_LEAD_IN}(?:{'|'.join(_WORDINGS.values())})", re.I).match
+    opens = re.compile(rf"\W*(?:{_OPENING})", re.I).match
     said = " ".join([own if is_passed_on or opens(own) else "", *filter(opens, quoted)])
     for kind, wording in _WORDINGS.items():
         if found := re.search(wording, said, re.I):

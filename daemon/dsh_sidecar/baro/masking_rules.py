@@ -14,24 +14,29 @@ _TOKENS: list[tuple[tuple[str, ...], str]] = [
     (("glpat-", "gldt-", "glrt-", "glptt-", "glcbt-", "gloas-"), _WORD),
     (("AKIA", "ASIA", "ABIA", "ACCA"), r"[0-9A-Z]{16}\b"),
     (("AIza", "GOCSPX-", "ya29.", "pypi-Ag", "sq0csp-", "sq0atp-", "hvs.", "AGE-SECRET-KEY-1"), _WORD),
-    (("xoxa-", "xoxb-", "xoxo-", "xoxp-", "xoxr-", "xoxs-", "xapp-"), r"\d[\w-]{10,}"),
+    (("xoxa-", "xoxb-", "xoxo-", "xoxp-", "xoxr-", "xoxs-", "xapp-"), r"\d[\w-]{14,}"),
     (("sk_live_", "rk_live_", "sk_test_", "rk_test_", "whsec_", "shpat_", "dop_v1_"), r"[a-zA-Z\d]{20,}"),
     (("npm_", "hf_", "xai-", "gsk_", "pplx-", "lin_api_", "AKCp"), r"[a-zA-Z\d]{30,}"),
     (("SG.",), r"[\w-]{22}\.[\w-]{43}"),
-    (("eyJ",), r"[\w=-]{10,}\.[\w=-]{2,}(?:\.[\w=-]*)?"),
+    (("eyJ",), r"[\w=-]{10,999}\.[\w=-]{2,}(?:\.[\w=-]*)?"),
 ]
 # Each is a text without which it cannot match, and a pattern whose group is the secret.
-TOKEN_SHAPES: list[tuple[str, str]] = [
-    # A token starts a word, but the `n` of an escaped line break does not count as one.
-    *(
-        (prefix, rf"(?a)({prefix.replace('.', '[.]')}(?<![^\\][a-zA-Z\d].{{{len(prefix)}}}){rest})")
-        for prefixes, rest in _TOKENS
-        for prefix in prefixes
-    ),
+_PREFIXED = [
+    # A token starts a word. One letter before it may end an escape, such as `\n`.
+    (prefix, rf"(?a)({prefix.replace('.', '[.]')}(?<![a-zA-Z]{{2}}.{{{len(prefix)}}}){rest})")
+    for prefixes, rest in _TOKENS
+    for prefix in prefixes
+]
+_INTRODUCED = [
     ("hooks.slack.com/", r"hooks\.slack\.com/services/(T\w+/B\w+/\w+)"),
     ("AccountKey=", r"AccountKey=([\w+/=]{60,})"),
-    ("PRIVATE KEY", r"PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)*((?:[\w+/=:,\s\\]|-(?!--)){16,})"),
+    (
+        "PRIVATE KEY",
+        r"BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)*(?=Proc-Type|Version|[\w+/]{16})"
+        r"((?:[\w+/=:,\s\\]|-(?!--))++)",
+    ),
 ]
+TOKEN_SHAPES = _PREFIXED + _INTRODUCED
 URL_PASSWORD = r"://[^/:@\s]*:([^/@\s$<{][^/@\s]*)@"
 
 # An option's value may be a credential.
@@ -44,7 +49,7 @@ _FIELDS = {
     ),
     **dict.fromkeys(["id", "session_id", "request_id", "after_request_id", "verification_id", "ts"], _ID),
     **dict.fromkeys(["story_ids", "depends_on", "dependsOn", "removed"], _ID),
-    "pr_url": r"https?://[\w.:-]+(?:/[\w.~-]+)*/\d+",
+    "pr_url": r"https?://[\w.:-]+[\w./~%-]*",
     "command": COMMAND,
 }
 _URL_HOST = r"\b[a-z]{2,12}://(?![^/\s]*@)(?:(?:[\w-]+\.)+[a-z\d]+|localhost)\b|@(?:[\w-]+\.)+[a-z]+(?=[:/])"
@@ -54,7 +59,12 @@ def masking_rules(secrets: Iterable[str] = ()) -> dict[str, Any]:
     """For `Masker`. `marshal` can carry it. It holds the secrets, so it must not be stored."""
     return {
         "secrets": list(secrets),
-        "shapes": [*TOKEN_SHAPES, ("@", URL_PASSWORD)],
+        # Looked for only in words of 20 characters or more.
+        "tokens": _PREFIXED,
+        "shapes": [*_INTRODUCED, ("@", URL_PASSWORD)],
         "fields": _FIELDS,
-        "phrases": [*verdict.PHRASES, *limits.PHRASES, *checks.PHRASES, *fold.PHRASES, _URL_HOST],
+        "host": _URL_HOST,
+        # What the daemon reads in plain lines, and in the fields that hold baro's own prose.
+        "phrases": [*verdict.PHRASES, *checks.PHRASES, *fold.PHRASES, *(f"(?i){p}" for p in limits.PHRASES)],
+        "prose": ["abort_reason", "error", "line"],
     }

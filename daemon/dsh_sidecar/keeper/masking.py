@@ -12,6 +12,7 @@ import os
 
 TYPE_CHECKING = False  # Importing `typing` would cost every keeper a megabyte.
 if TYPE_CHECKING:
+    from re import Pattern
     from typing import Any
 
     Stretch = tuple[int, int]
@@ -21,41 +22,61 @@ MASK = "[masked]"
 _MAX_ITEMS = 200_000
 # From this length, a part of a secret does not turn up by chance.
 _UNMISTAKABLE = 16
+# The daemon reads no further into a text, and looking for its phrases is slow.
+_PROSE_LENGTH = 16_000
+_LONG_WORD = b"x" * 20
+_WORDS_AS_X = b"".join(b"x" if bytes([n]).isalnum() or n in b"_-." else b" " for n in range(256))
 
 
 class Masker:
     def __init__(self, rules: dict[str, Any]) -> None:
         """`rules` come from `baro.masking_rules`."""
         if isinstance(rules, list):
-            rules = {"secrets": rules, "shapes": [], "fields": {"type": ".*", "status": ".*", "verification_status": ".*"}, "phrases": []}  # fmt: skip # noqa: E501
-        self._shapes: list[tuple[str, str]] = rules["shapes"]
-        self._fields: dict[str, str] = rules["fields"]
-        self._phrases: list[str] = rules["phrases"]
+            rules = {"secrets": rules, "tokens": [], "shapes": [], "host": "^$", "prose": [], "fields": {"type": ".*", "status": ".*", "verification_status": ".*"}, "phrases": []}  # fmt: skip # noqa: E501
+        self._rules = rules
+        self._shapes: list[tuple[str, str]] = rules["tokens"] + rules["shapes"]
         # Tool output often holds JSON of its own, so a secret may arrive escaped.
         forms = {form for secret in rules["secrets"] for form in _spellings(secret)}
         self._forms = [(form, 8 if len(form) >= _UNMISTAKABLE else 6) for form in forms]
         ends = {end for form, size in self._forms for end in (form[:size], form[-size:])}
-        signs = {spelling for end in ends for spelling in _spellings(end)} | {
-            sign for sign, _ in self._shapes
-        }
+        signs = {spelling for end in ends for spelling in _spellings(end)}
         # A \u escape can spell anything, so a line with one is looked at closely.
         self._signs = [sign.encode(errors="replace") for sign in signs | ({"\\u"} if forms else set())]
 
     def mask(self, block: bytes) -> bytes:
         """`block` is whole lines. Those without a credential keep their bytes, and JSON stays JSON."""
         signs = [sign for sign in self._signs if sign in block]
-        if not signs:
+        shapes = self._shapes_matching(block)
+        if not signs and not shapes:
             return block
-        lines = block.split(b"\n")
         return b"\n".join(
-            [self._mask_line(line) if any(s in line for s in signs) else line for line in lines]
+            [
+                self._mask_line(line)
+                if any(sign in line for sign in signs) or any(shape.search(line) for shape in shapes)
+                else line
+                for line in block.split(b"\n")
+            ]
         )
 
     def mask_text(self, text: str) -> str:
+        return self._mask_text(text, self._rules["phrases"])
+
+    def _shapes_matching(self, block: bytes) -> list[Pattern[bytes]]:
+        # Fifty searches of each block would cost ten times all else that we do with it.
+        words = _long_words(block)
+        shapes = [shape for prefix, shape in self._rules["tokens"] if prefix.encode() in words]
+        shapes += [shape for sign, shape in self._rules["shapes"] if sign.encode() in block]
+        if not shapes:
+            return []
+        import re
+
+        return [pattern for shape in shapes if (pattern := re.compile(shape.encode())).search(block)]
+
+    def _mask_text(self, text: str, phrases: list[str]) -> str:
         # All stretches are found first, because masking one could hide another that overlaps it.
-        stretches = self._secrets_in(text)
-        if stretches:
-            stretches = _outside(stretches, self._phrases_in(text))
+        if stretches := self._secrets_in(text):
+            spared = _matches(phrases, text[:_PROSE_LENGTH], 0) + _matches([self._rules["host"]], text, 0)
+            stretches = _outside(stretches, spared)
         return _masked(text, stretches + self._shapes_in(text))
 
     def _secrets_in(self, text: str) -> list[Stretch]:
@@ -68,15 +89,7 @@ class Masker:
         return stretches
 
     def _shapes_in(self, text: str) -> list[Stretch]:
-        import re
-
-        shapes = [shape for sign, shape in self._shapes if sign in text]
-        return [found.span(1) for shape in shapes for found in re.finditer(shape, text)]
-
-    def _phrases_in(self, text: str) -> list[Stretch]:
-        import re
-
-        return [found.span() for phrase in self._phrases for found in re.finditer(phrase, text, re.I)]
+        return _matches([shape for sign, shape in self._shapes if sign in text], text, 1)
 
     def _mask_line(self, line: bytes) -> bytes:
         import json
@@ -92,7 +105,7 @@ class Masker:
         try:
             value = json.loads(text, object_pairs_hook=as_object) if text.count(",") < _MAX_ITEMS else None
             if isinstance(value, dict):
-                masked = self._mask_value(value, self._fields if "type" in value else {})
+                masked = self._mask_value(value, self._rules["fields"] if "type" in value else {})
                 # Parsing drops a repeated key, and with it a value that we have not seen.
                 is_clean = masked == value and not any(sizes)
                 return line if is_clean else json.dumps(masked, separators=(",", ":")).encode()
@@ -106,7 +119,7 @@ class Masker:
         if isinstance(value, str):
             if key in fields and re.fullmatch(fields[key], value):
                 return _masked(value, self._shapes_in(value))
-            return self.mask_text(value)
+            return self._mask_text(value, self._rules["phrases"] if key in self._rules["prose"] else [])
         if isinstance(value, list):
             return [self._mask_value(item, fields, key) for item in value]
         if isinstance(value, dict):
@@ -115,6 +128,20 @@ class Masker:
                 for k, item in value.items()
             }
         return value
+
+
+def _long_words(block: bytes) -> bytes:
+    outline, words, end = block.translate(_WORDS_AS_X) + b" ", set(), 0
+    while (start := outline.find(_LONG_WORD, end)) >= 0:
+        end = outline.find(b" ", start)
+        words.add(block[start:end])
+    return b" ".join(words)
+
+
+def _matches(patterns: list[str], text: str, group: int) -> list[Stretch]:
+    import re
+
+    return [found.span(group) for pattern in patterns for found in re.finditer(pattern, text)]
 
 
 def _spellings(text: str) -> set[str]:
@@ -130,8 +157,8 @@ def _is_name(key: str) -> bool:
 
 def _matching_starts(text: str, secret: str, size: int) -> list[Stretch]:
     """Each stretch of `text` that matches `size` or more of the secret's first characters."""
-    stretches, start = [], -1
-    while (start := text.find(secret[:size], start + 1)) >= 0:
+    stretches, end = [], 0
+    while (start := text.find(secret[:size], end)) >= 0:
         found = os.path.commonprefix([secret, text[start : start + len(secret)]])  # noqa: RUF071
         end = start + len(found)
         # A word that only begins like the secret is not the secret cut short.

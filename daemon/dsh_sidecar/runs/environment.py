@@ -33,10 +33,14 @@ _SETTING_NAME = (
 _SWITCH = r"(?i:true|false|yes|no|on|off|none|null|\d{0,3})"
 # A secret in base64 can start with a slash too, but hardly with a folder's name.
 _PATH = r"(~|\.\.?|/[a-z][a-z\d_.-]*)/"
-_SHORT_WORDS = r"[a-z]{1,13}([-_][a-z]{1,13}){0,2}"
-_ORDINARY = (
-    rf".{{0,9}}|[\d.]{{0,13}}|{_SHORT_WORDS}([-@]v?\d+([.-]\d+)+)?|(-|{_PATH}|[a-z+:]+://).*"
-    r"|[\w./:-]*\.[a-z]{1,5}(:\d+)?|[a-z_.:-]*[/:][a-z_./:-]*\d{0,5}|(?s:.*\s.*)"
+_ORDINARY = "|".join(
+    [
+        r".{0,9}|\d{0,13}|\d+(\.\d+)+([:/]\d+)?",  # Short, a number or an address.
+        r"[a-z]{1,13}([-_][a-z]{1,13}){0,2}([-@]v?\d+([.-]\d+)+)?",  # A mode, or a tool and its version.
+        r"[\w-]{1,40}-(linux|unknown|apple|none)-[\w.-]{1,40}",  # A compiler or its target.
+        r"[A-Za-z_*-]{0,20}([./][A-Za-z_-]{0,15}|[:-]\d{1,5})+|[\w./:-]*\.[a-z]{1,5}",  # A file, a host or a locale.
+        rf"(-|{_PATH}|[a-z+:]+://).*|(?s:.*\s.*)",  # Flags, a path, a URL or several words.
+    ]
 )
 _LABELLED = (
     r"""(?i)(?:(?:password|passwd|pwd|secret|token|(?:api|access|private)[_-]?key)["']?\s*[=:]\s*["']?"""
@@ -92,7 +96,8 @@ def split_environment(
 def is_credential(name: str, value: str) -> bool:
     """For a variable that was passed on purpose. It counts unless it is plainly ordinary."""
     return _is_surely_credential(name, value) or not (
-        re.search(_SETTING_NAME, name) or re.fullmatch(_ORDINARY, value.strip())
+        re.search(_SETTING_NAME, name)
+        or all(re.fullmatch(_ORDINARY, item) for item in value.strip().split(","))
     )
 
 
