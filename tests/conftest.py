@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from dsh_sidecar.testing.baro import Scenario, SimulatedBaro
+from tests.support.baros import any_baro, any_runs, project  # noqa: F401
 from tests.support.dsh import CHECKOUT, locked
 from tests.support.repository import make_repository
 from tests.support.runs import Runs

@@ -47,10 +47,12 @@ def test_a_run_commits_each_story_on_a_new_branch(baro, start, repo, tmp_path):
     process = start("--headless", "--", "--help")
     events, _ = finish(process)
     (record,) = baro.runs()
-    log = subprocess.check_output(["git", "log", "--format=%s", record.branch], cwd=repo, text=True)
+    log = subprocess.check_output(
+        ["git", "log", "--no-merges", "--format=%s", record.branch], cwd=repo, text=True
+    )
     assert (process.returncode, record.goal, sorted(record.env)) == (0, "--help", ["HOME", "PATH"])
-    assert [line[:8] for line in log.splitlines()[:3]] == ["feat(S3)", "feat(S2)", "feat(S1)"]
-    assert [event["type"] for event in events[-3:]] == ["finalize_complete", "story_diff", "done"]
+    assert sorted(line[:8] for line in log.splitlines()) == ["Start", "feat(S1)", "feat(S2)", "feat(S3)"]
+    assert [event["type"] for event in events[-2:]] == ["story_diff", "done"]
     assert events[-1]["success"] is True
     assert "run_completed" in next(tmp_path.glob(".baro/runs/*.jsonl")).read_text()
     assert not (repo / "baro.lock").exists()
@@ -93,6 +95,20 @@ def test_the_lane_can_choose_the_ending(baro, start):
     events, stderr = finish(start("--llm", "codex", "goal"))
     assert (events[-1]["abort_code"], events[-1]["stats"]["stories_skipped"]) == ("token_ceiling", 1)
     assert "Error: collective run stopped with incomplete stories: S3" in stderr
+
+
+def test_each_variant_takes_its_own_turns(baro, start):
+    turns = [Scenario(ending="rate_limited"), Scenario()]
+    baro.script(Scenario(ending="failed"), when={("codex", "first"): turns, "codex": turns})
+    runs = [("codex", "first"), ("codex", "second"), ("claude", "first"), *[("codex", "first")] * 2]
+    ends = [finish(start("--llm", llm, goal))[0][-1] for llm, goal in runs]
+    assert [end.get("abort_code", end["success"]) for end in ends] == [
+        *["rate_limited"] * 2,
+        False,
+        True,
+        True,
+    ]
+    assert len({file for record in baro.runs() for file in record.files}) == 13
 
 
 def test_a_question_waits_for_its_answer_and_a_story_hears_messages(baro, start):

@@ -1,59 +1,60 @@
-"""Installs a simulated baro in a folder, and watches and releases its runs."""
+"""Installs a baro that plays scenarios in a folder, and watches and releases its runs."""
 
 import os
-import pickle
 import re
+import shutil
 import signal
 import sys
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from dsh_sidecar.testing.baro.record import Record, gate, load_records
-from dsh_sidecar.testing.baro.scenario import Scenario
+from dsh_sidecar.testing.baro.scenario import Generation, Scenario
+from dsh_sidecar.testing.baro.script import Script, Turns, When
 
 # Not a shell wrapper, which would add to the environment that the run records.
 _EXECUTABLE = """#!/usr/bin/env -S "{python}" -IS
 import sys
 sys.path.append({package_root!r})
-from dsh_sidecar.testing.baro.launcher import main
-main({folder!r})
+from {module} import main
+main(*{arguments!r})
 """
 
 
-class SimulatedBaro:
-    """The executable `folder/baro`. As a context manager, it kills what is left of its runs."""
+def write_executable(path: Path, module: str, *arguments: object) -> None:
+    """A program that calls the module's `main`. It needs no variable to find its settings."""
+    # What `env -S` would otherwise interpret between the quotes.
+    python = re.sub(r'([$"\\])', r"\\\1", sys.executable)
+    package_root = str(Path(__file__).parents[3])
+    path.write_text(
+        _EXECUTABLE.format(python=python, package_root=package_root, module=module, arguments=arguments)
+    )
+    path.chmod(0o755)
 
-    def __init__(
-        self, folder: Path, scenario: Scenario | None = None, *, when: Mapping[str, Scenario] | None = None
-    ) -> None:
+
+class ScriptedBaro:
+    """The executable `folder/baro`. As a context manager, it removes what is left of its runs."""
+
+    def __init__(self, folder: Path, scenario: Turns | None, when: When | None) -> None:
         self.folder = folder.absolute()
-        for name in ("records", "gates"):
+        self.command = str(self.folder / "baro")
+        for name in ("records", "gates", "turns"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         self.script(scenario or Scenario(), when=when)
-        executable = self.folder / "baro"
-        # What `env -S` would otherwise interpret between the quotes.
-        python = re.sub(r'([$"\\])', r"\\\1", sys.executable)
-        executable.write_text(
-            _EXECUTABLE.format(
-                python=python, package_root=str(Path(__file__).parents[3]), folder=str(self.folder)
-            )
-        )
-        executable.chmod(0o755)
-        self.command = str(executable)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.kill()
+        for record in self.runs():
+            if record.worktrees:
+                shutil.rmtree(record.worktrees, ignore_errors=True)
 
-    def script(self, scenario: Scenario, *, when: Mapping[str, Scenario] | None = None) -> None:
+    def script(self, scenario: Turns, *, when: When | None = None) -> None:
         """Later runs play `scenario`, or the first of `when` whose key is in their command line or goal."""
-        draft = self.folder / "script.draft"
-        draft.write_bytes(pickle.dumps((scenario, dict(when or {}))))
-        draft.replace(self.folder / "script")
+        Script.of(scenario, when or {}).save(self.folder)
 
     def runs(self) -> list[Record]:
         """Oldest first."""
@@ -73,3 +74,20 @@ class SimulatedBaro:
         for pid in self.survivors():
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
+
+
+class SimulatedBaro(ScriptedBaro):
+    """With `real_tests`, every scenario has them."""
+
+    def __init__(
+        self,
+        folder: Path,
+        scenario: Turns | None = None,
+        *,
+        when: When | None = None,
+        generation: Generation = "0.91",
+        real_tests: bool = False,
+    ) -> None:
+        super().__init__(folder, scenario, when)
+        launcher = "dsh_sidecar.testing.baro.launcher"
+        write_executable(Path(self.command), launcher, str(self.folder), generation, real_tests)

@@ -10,10 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dsh_sidecar.testing.baro.arguments import Invocation
-from dsh_sidecar.testing.baro.record import Record, gate
-from dsh_sidecar.testing.baro.scenario import Scenario
-
-GATE_POLL_SECONDS = 0.02
+from dsh_sidecar.testing.baro.record import GATE_POLL_SECONDS, Record, is_released
+from dsh_sidecar.testing.baro.scenario import Generation, Scenario
 
 
 def timestamp() -> str:
@@ -23,6 +21,7 @@ def timestamp() -> str:
 @dataclass
 class Host:
     folder: Path
+    generation: Generation
     scenario: Scenario
     invocation: Invocation
     record: Record
@@ -35,6 +34,9 @@ class Host:
         stamp = {} if event_type.startswith("conversation_") else {"ts": timestamp()}
         event = {"type": event_type, **stamp, **fields}
         self.write(json.dumps(event, sort_keys=True, separators=(",", ":"), ensure_ascii=False) + "\n")
+
+    def log(self, source: str, line: str) -> None:
+        self.emit("story_log", id=source, line=line)
 
     def write(self, output: str | bytes) -> None:
         sys.stdout.buffer.write(output.encode(errors="replace") if isinstance(output, str) else output)
@@ -53,10 +55,7 @@ class Host:
         self.record.save(self.folder)
 
     def is_held(self, point: str) -> bool:
-        if not self.folder.exists():
-            sys.exit("Error: the simulated baro's folder is gone")
-        gates = (gate(self.folder, point), gate(self.folder, point, self.record))
-        return point in self.scenario.hold and not any(path.exists() for path in gates)
+        return not is_released(self.folder, point, self.record) and point in self.scenario.hold
 
     def pass_through(self, point: str) -> None:
         self.reach(point)
@@ -87,4 +86,4 @@ class Host:
             case {"type": "conversation_message", "text": str(text)} if text.strip():
                 self.answered.append((command.get("session_id"), command.get("after_request_id")))
             case {"type": "agent_message", "id": story, "text": str(text)} if story in self.running_stories:
-                self.emit("story_log", id=story, line=f"[you → {story}] {text}")
+                self.log(story, f"[you → {story}] {text}")

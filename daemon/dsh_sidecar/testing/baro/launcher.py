@@ -1,38 +1,35 @@
 """The top two processes: a launcher that forwards no signals, and the host that holds the lock."""
 
 import os
-import pickle
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from dsh_sidecar.testing.baro.arguments import parse
+from dsh_sidecar.testing.baro.git import GitError
 from dsh_sidecar.testing.baro.host import Host
 from dsh_sidecar.testing.baro.play import play
-from dsh_sidecar.testing.baro.record import Record, start_time
-from dsh_sidecar.testing.baro.scenario import Replay
+from dsh_sidecar.testing.baro.record import begin_record, start_time
+from dsh_sidecar.testing.baro.scenario import Generation, Replay
+from dsh_sidecar.testing.baro.script import Script
 
 
-def main(folder: str) -> None:
-    default, variants = pickle.loads(Path(folder, "script").read_bytes())
+def main(folder: str, generation: Generation, real_tests: bool) -> None:
+    script = Script.load(Path(folder))
     argv = sys.argv[1:]
-    invocation = parse(argv, goal_file=default.goal_file)
-    said = " ".join([*argv, invocation.goal])
-    scenario = next((variant for key, variant in variants.items() if key in said), default)
-    record = Record(argv, invocation.goal, str(invocation.cwd), _environment_as_received())
-    record.add_process("launcher", os.getpid())
+    invocation = parse(argv, newer=generation == "newer", goal_file=script.variants[-1].turns[0].goal_file)
+    record = begin_record(argv, invocation.goal, invocation.cwd)
+    scenario = script.take_turn(Path(folder), record)
+    scenario = replace(scenario, real_tests=real_tests or scenario.real_tests)
+    if generation == "newer":
+        os.environ.pop("BARO_RUN_ID", None)
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if host_pid := os.fork():
         _exit_after(host_pid, scenario.replay)
     else:
-        _be_host(Host(Path(folder), scenario, invocation, record))
-
-
-def _environment_as_received() -> dict[str, str]:
-    # Python adds LC_CTYPE to os.environ under the C locale.
-    entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
-    return dict(entry.split("=", 1) for entry in entries if entry)
+        _be_host(Host(Path(folder), generation, scenario, invocation, record))
 
 
 def _exit_after(host_pid: int, replay: Replay | None) -> None:
@@ -54,6 +51,8 @@ def _be_host(host: Host) -> None:
         play(host)
     except KeyboardInterrupt:
         sys.exit("Error: interrupted by Ctrl-C")
+    except GitError as error:
+        sys.exit(f"Error: {error}")
     finally:
         lock.unlink(missing_ok=True)
 

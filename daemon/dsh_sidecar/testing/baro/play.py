@@ -1,17 +1,22 @@
 """One run from intake to `done`, in baro's order of events."""
 
-import json
-import os
 import sys
-import time
 from pathlib import Path
 
 from dsh_sidecar.testing.baro import endings
 from dsh_sidecar.testing.baro.execution import Execution
-from dsh_sidecar.testing.baro.host import GATE_POLL_SECONDS, Host, timestamp
+from dsh_sidecar.testing.baro.host import Host
+from dsh_sidecar.testing.baro.integration import Integration
+from dsh_sidecar.testing.baro.newer import NewerIntegration
 from dsh_sidecar.testing.baro.processes import Worker, leave_stubborn_process
-from dsh_sidecar.testing.baro.repository import start_branch
-from dsh_sidecar.testing.baro.scenario import Replay
+from dsh_sidecar.testing.baro.publishing import announce_branch, publish
+from dsh_sidecar.testing.baro.record import GATE_POLL_SECONDS
+from dsh_sidecar.testing.baro.reporting import Report, measure
+from dsh_sidecar.testing.baro.scenario import Replay, Story
+from dsh_sidecar.testing.baro.verification import Check, detect_commands, verify
+
+# The review of the goal gives up on a larger diff.
+_REVIEWABLE_BYTES = 256 * 1024
 
 
 def play(host: Host) -> None:
@@ -19,30 +24,21 @@ def play(host: Host) -> None:
         leave_stubborn_process(host)
     if host.scenario.replay:
         _replay(host, host.scenario.replay)
-    _intake(host)
-    _architect(host)
+    integration = NewerIntegration(host) if host.generation == "newer" else Integration(host)
+    if not integration.saved_plan:
+        _intake(host)
+        _architect(host)
 
-    started = time.time()
-    audit_log = Path.home() / ".baro" / "runs" / f"{host.invocation.cwd.name}-{int(started)}.jsonl"
-    audit_log.parent.mkdir(parents=True, exist_ok=True)
-    _audit(audit_log, "run_started")
-    verdict = _orchestrate(host)
+    integration.open()
+    report = Report(integration)
+    verdict = _orchestrate(host, integration)
+    publish(integration, verdict)
     if host.scenario.ending == "no_result":
         sys.exit("Error: Orchestrator terminated: orchestrator exited with code signal")
-    _audit(
-        audit_log,
-        "run_completed",
-        success=verdict.reason is None,
-        abortReason=verdict.reason,
-        completedStories=verdict.merged,
-        verificationStatus=verdict.check and verdict.check["status"],
-    )
-    if host.scenario.ending == "done_lost":
-        sys.exit("Error: Orchestrator terminated: orchestrator exited with code 1")
-
-    story_count = 0 if host.scenario.ending == "planning_failed" else len(host.scenario.stories)
-    host.emit("story_diff", id="(run)", files=[])
-    host.emit("done", **verdict.done_fields(story_count, int(time.time() - started)))
+    report.audit_verdict(verdict)
+    changes = measure(integration)
+    integration.close(verdict)
+    report.emit_done(verdict, changes)
     host.pass_through("exit")
     sys.exit(verdict.reason and f"Error: {verdict.reason}")
 
@@ -62,8 +58,8 @@ def _intake(host: Host) -> None:
     worker = Worker(host, "intake", watchful=False)
     host.pass_through("intake")
     worker.dismiss()
-    if host.scenario.ending == "not_logged_in":
-        sys.exit("Error: conversation failed: Invalid API key · Please run /login")
+    if refusal := host.scenario.refusal_at_intake():
+        sys.exit(endings.intake_failed(refusal, host.invocation.llm))
     if host.scenario.question:
         _ask(host, host.scenario.question)
 
@@ -91,7 +87,7 @@ def _ask(host: Host, question: str) -> None:
 
 def _architect(host: Host) -> None:
     worker = Worker(host, "architect", watchful=False)
-    host.emit("story_log", id="plan", line="validating the candidate goal against repository evidence")
+    host.log("plan", "validating the candidate goal against repository evidence")
     host.emit("architect_start")
     host.pass_through("architect")
     worker.dismiss()
@@ -106,59 +102,70 @@ def _architect(host: Host) -> None:
     host.emit("architect_complete")
 
 
-def _orchestrate(host: Host) -> endings.Verdict:
-    scenario = host.scenario
-    branch = host.record.branch = start_branch(host.invocation.cwd, host.invocation.goal)
-    _open_plan(host, branch)
-    if scenario.ending == "planning_failed":
+def _orchestrate(host: Host, integration: Integration) -> endings.Verdict:
+    if stories := integration.saved_plan:
+        host.emit("plan_ready", stories=len(stories))
+        _initialize(host, integration, stories)
+    elif (stories := _plan(host, integration)) is None:
         return endings.planning_failed()
-    added = [{"id": s.id, "title": s.title, "depends_on": s.depends_on} for s in scenario.stories]
-    reason = "progressive planner admitted fragment f1"
-    host.emit("replan", source="agent:planner:1", reason=reason, added=added, removed=[], rewired=[])
 
-    execution = Execution(host, branch)
+    execution = Execution(host, integration, stories)
     execution.run()
     if execution.failed:
-        unstarted = [s.id for s in scenario.stories if s.id not in (*execution.merged, *execution.failed)]
-        return endings.stories_incomplete(scenario.ending, execution.merged, execution.failed, unstarted)
-    verdict = endings.all_merged(scenario.ending, execution.merged)
-    _finalize(host, verdict)
-    return verdict
+        unstarted = [s.id for s in stories if s.id not in (*integration.passed, *execution.failed)]
+        return endings.stories_incomplete(execution.merged, execution.failed, unstarted)
 
-
-def _open_plan(host: Host, branch: str) -> None:
-    worker = Worker(host, "planner", watchful=True)
-    project = host.invocation.cwd.name
-    host.emit("init", protocol=3, project=project, stories=[], runner="host", mode="parallel", mode_reason="")
-    host.emit("dag", levels=[])
-    if host.invocation.local_only:
-        print(f"[git] local-only — not pushing {branch}", file=sys.stderr)
-        host.emit("story_log", id="_git", line=f"[git] local-only; not pushing {branch}")
-    else:
-        host.emit("story_log", id="_git", line=f"[git] pushed -u origin {branch}")
-    host.emit("progress", completed=0, total=0, percentage=100)
-    host.book_usage("planner")
-    host.pass_through("planning")
-    worker.dismiss()
-
-
-def _finalize(host: Host, verdict: endings.Verdict) -> None:
     worker = Worker(host, "verify", watchful=True)
     host.emit("activity", id="_verify", kind="test", text="Verifying the fully integrated run")
     host.pass_through("finalizing")
+    checks = _checks(host, integration.tree, stories)
     worker.dismiss()
-    status = verdict.check and verdict.check["status"]
-    host.emit("story_log", id="_verify", line=f"[verify/{status}] npm run test: {status}")
-    if host.scenario.ending == "push_failed":
-        host.emit("push_status", id="_git", success=False, error="Rebase conflict detected, push skipped")
-    elif not host.invocation.local_only:
-        host.emit("push_status", id="_git", success=True, error=None)
-        host.emit("finalize_start")
-        host.emit("finalize_complete", pr_url=host.scenario.pr_url)
+    written = sum(len(content or "") for story in stories for content in story.files.values())
+    ending = "contract_open" if written > _REVIEWABLE_BYTES else host.scenario.ending
+    verdict = endings.all_merged(ending, execution.merged, checks, newer=host.generation == "newer")
+    results = ", ".join(f"{check.command}: {check.status}" for check in checks)
+    host.log("_verify", f"[verify/{verdict.verification}] {results}")
+    return verdict
 
 
-def _audit(log: Path, item_type: str, **data: object) -> None:
-    known = {name: value for name, value in data.items() if value is not None}
-    item = {"type": item_type, "data": {"runId": os.environ.get("BARO_RUN_ID", "run"), **known}}
-    with log.open("a") as file:
-        print(json.dumps({"ts": timestamp(), "source": "orchestrator", "item": item}), file=file)
+def _plan(host: Host, integration: Integration) -> list[Story] | None:
+    worker = Worker(host, "planner", watchful=True)
+    integration.save_plan([])
+    _initialize(host, integration, [])
+    host.book_usage("planner")
+    host.pass_through("planning")
+    worker.dismiss()
+    if host.scenario.ending == "planning_failed":
+        return None
+    stories = host.scenario.plan(host.invocation.goal)
+    integration.save_plan(stories)
+    reason = "progressive planner admitted fragment f1"
+    host.emit(
+        "replan", source="agent:planner:1", reason=reason, added=_listed(stories), removed=[], rewired=[]
+    )
+    return stories
+
+
+def _initialize(host: Host, integration: Integration, stories: list[Story]) -> None:
+    project, listed = host.invocation.cwd.name, _listed(stories)
+    host.emit(
+        "init", protocol=3, project=project, stories=listed, runner="host", mode="parallel", mode_reason=""
+    )
+    host.emit("dag", levels=[])
+    announce_branch(integration)
+    host.emit("progress", completed=0, total=0, percentage=100)
+
+
+def _listed(stories: list[Story]) -> list[dict[str, object]]:
+    return [{"id": story.id, "title": story.title, "depends_on": story.depends_on} for story in stories]
+
+
+def _checks(host: Host, tree: Path, stories: list[Story]) -> list[Check]:
+    if forced := endings.FORCED_CHECKS.get(host.scenario.ending):
+        return [forced]
+    if not host.scenario.real_tests:
+        # With nothing to detect, a command that passes for whoever runs it again.
+        return [Check(command, "passed") for command in detect_commands(tree) or ["true"]]
+    # A plan must declare some test. With none to be found, each generation's planner has its habit.
+    habit = endings.FORCED_CHECKS["untested" if host.generation == "newer" else "unverified"]
+    return verify(tree, stories) or [habit]
