@@ -46,7 +46,7 @@ def test_a_repeated_call_joins_its_run_and_asks_nobody_again(attach, runs, baro)
     second = attach({"calls": {"c": False}})
     result = second.call("delegate", GOAL, callId="c", audience=WEB)
 
-    assert (result["stopReason"], result["value"]["commits"]) == ("completed", 3)
+    assert (result["stopReason"], result["value"]["commits"]) == ("completed", 6)
     assert (len(baro.runs()), second.received["dsh.approve"], second.notices()) == (1, [], [])
 
 

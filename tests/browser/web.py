@@ -7,6 +7,7 @@ from queue import SimpleQueue
 
 from dsh_sidecar.testing.baro import SimulatedBaro
 from tests.browser.unpacked import web_program
+from tests.support.baros import add_remote
 from tests.support.dsh import PATIENCE_S, Dsh
 from tests.support.repository import make_repository
 from tests.support.runs import Runs
@@ -28,6 +29,7 @@ class Web(ExitStack):
         self.baro = self.enter_context(SimulatedBaro(folder / "bin"))
         self.sidecar = self.enter_context(Sidecar())
         self.repo = make_repository(folder / "calc")
+        add_remote(self.repo)
         self.runs = Runs(self.sidecar, self.repo, self.baro)
         self.dsh = self.enter_context(Dsh(version, self.sidecar, self.repo))
         self.dsh.install("web", command=self.baro.command, **config)

@@ -11,6 +11,7 @@ import pytest
 from dsh_sidecar.testing.baro import Scenario, Story
 from dsh_sidecar.testing.model import after, call, echo, say, script
 from tests.dsh.live import DriverError, LiveDsh
+from tests.support.baros import add_remote
 from tests.support.dsh import NEWEST, OLDEST, PATIENCE_S, on
 from tests.support.sidecar import CLI
 from tests.support.waiting import until
@@ -26,6 +27,7 @@ def newest_run(dsh):
 
 
 def test_headless_dsh_starts_the_daemon_and_its_model_gets_the_outcome(dsh, baro):
+    add_remote(dsh.workspace)
     (dsh.workspace / ".env").write_text("FROM_THE_PROJECT=1\n")
     baro.script(Scenario(question="Which style?"))
     dsh.install(
@@ -37,7 +39,7 @@ def test_headless_dsh_starts_the_daemon_and_its_model_gets_the_outcome(dsh, baro
 
     assert (done.returncode, done.stderr) == (0, "")
     [record] = baro.runs()
-    for fact in ("baro succeeded", "3 commits", record.branch, "/pull/7", "3 of 3", "Which style?"):
+    for fact in ("baro succeeded", "7 commits", record.branch, "/pull/7", "3 of 3", "Which style?"):
         assert fact in done.stdout
     assert record.goal == "Add the helpers"
     assert "codex" in record.argv

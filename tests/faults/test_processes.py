@@ -37,7 +37,7 @@ def test_a_killed_keeper_gives_interrupted_with_what_had_merged_and_no_orphan(ru
     assert (outcome["classification"], outcome["storiesCompleted"], outcome["commits"]) == (
         "interrupted",
         2,
-        2,
+        4,
     )
     assert not runs.baro.survivors()
 

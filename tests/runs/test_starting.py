@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from dsh_sidecar.testing.baro import Echo, Scenario
+from tests.support.baros import add_remote
 from tests.support.repository import git, make_repository
 from tests.support.sidecar import RpcError
 from tests.support.waiting import until
@@ -16,6 +17,7 @@ SECRET = "sk-live-4f9a7c21d8e3b6054a1f"
 
 
 def test_the_outcome_says_where_the_work_is(runs):
+    add_remote(runs.repo)
     run = runs.wait(runs.start(localOnly=False))
     [record] = runs.baro.runs()
     outcome = run["outcome"]
@@ -24,7 +26,7 @@ def test_the_outcome_says_where_the_work_is(runs):
         3,
         record.branch,
     )
-    assert outcome["commits"] == int(git(runs.repo, "rev-list", "--count", f"main..{record.branch}")) == 3
+    assert outcome["commits"] == int(git(runs.repo, "rev-list", "--count", f"main..{record.branch}")) == 7
     assert f"Branch: {record.branch}" in outcome["text"]
     assert outcome["prUrl"] in outcome["text"]
     assert os.path.isfile(run["baroLogPath"])

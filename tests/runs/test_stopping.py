@@ -37,7 +37,7 @@ def test_a_cancelled_run_reports_what_had_merged(runs):
     outcome = runs.call("run.cancel", runId=run_id)["outcome"]
     assert (outcome["storiesCompleted"], outcome["commits"], outcome["branch"]) == (
         2,
-        2,
+        4,
         runs.baro.runs()[0].branch,
     )
 

@@ -96,7 +96,7 @@ def test_paths_with_spaces_and_other_letters_work(sidecar, tmp_path):
     with SimulatedBaro(odd / "bin", Scenario()) as baro:
         run = sidecar.cli("run", "Añadir 导出", "--command", baro.command, cwd=make_repository(odd / "repo"))
         assert (run.returncode, baro.runs()[0].goal) == (0, "Añadir 导出")
-    assert "3 commits" in run.stdout
+    assert "6 commits" in run.stdout
 
 
 def test_supervising_runs_does_not_load_numpy(runs):

@@ -15,6 +15,7 @@ from tests.support.waiting import until
 
 ONE = [Story("S1", "Add one")]
 CHAIN = [*ONE, Story("S2", "Add two", ["S1"])]
+LIMIT = "You've hit your limit · resets 3am"
 # A real baro is taken to be 0.91, the one that has been run.
 on_0_91 = on_baros("0.91", "real")
 
@@ -221,22 +222,32 @@ def test_why_nothing_was_published_is_only_in_the_log(direct, project):
 @on_0_91
 @pytest.mark.parametrize("llm", ["claude", "codex"])
 def test_a_limit_at_intake_is_only_on_stderr(direct, llm):
-    ended = direct.play(Scenario(intake_error="You've hit your limit · resets 3am"), "--llm", llm)
+    ended = direct.play(Scenario(intake_error=LIMIT), "--llm", llm)
     assert (ended.code, ended.events) == (1, [])
     assert ended.stderr.startswith("Error: conversation failed: conversation exited with code 1: ")
-    assert "You've hit your limit · resets 3am" in ended.stderr
+    assert LIMIT in ended.stderr
 
 
 @on_0_91
-@pytest.mark.parametrize("llm", ["claude", "codex"])
-def test_a_limit_in_a_story_is_in_the_reason(direct, llm):
-    limit = "You've hit your limit · resets 3am"
-    done = direct.play(
-        Scenario(stories=[*ONE, Story("S2", "Add two", ["S1"], limit=limit)]), "--llm", llm
-    ).done
-    reason = f"S2 ({llm} provider capacity unavailable (result:success): {limit} [transport])"
-    assert done["abort_reason"] == f"collective run stopped with incomplete stories: {reason}"
-    assert (done["abort_code"], done["stats"]["stories_completed"]) == ("rate_limited", 1)
+@pytest.mark.parametrize(
+    ("llm", "way", "error", "code"),
+    [
+        (
+            "claude",
+            "limit",
+            f"claude provider capacity unavailable (result:success): {LIMIT} [transport]",
+            "rate_limited",
+        ),
+        ("claude", "agent_error", "claude reported isError on result:success [execution]", None),
+        ("codex", "limit", "non-zero exit 1 [execution]", "model_error"),
+    ],
+    ids=["flagged", "unflagged", "codex"],
+)
+def test_a_limit_in_a_story_may_be_only_in_the_audit_log(direct, tmp_path, llm, way, error, code):
+    done = direct.play(Scenario(stories=[Story("S1", "Add one", **{way: LIMIT})]), "--llm", llm).done
+    assert done["abort_reason"] == f"collective run stopped with incomplete stories: S1 ({error})"
+    assert done.get("abort_code") == code
+    assert "resets 3am" in next(tmp_path.glob(".baro/runs/*.jsonl")).read_text()
 
 
 @on_0_91

@@ -92,7 +92,7 @@ def finish_run(name):
     assert run_named(name)["state"] == "running"
     baro(name).release("S3")
     outcome = call("run.wait", runId=run_named(name)["runId"])["outcome"]
-    assert (outcome["classification"], outcome["commits"]) == ("succeeded", 3), outcome
+    assert (outcome["classification"], outcome["commits"]) == ("succeeded", 6), outcome
     assert len(baro(name).runs()) == 1
     assert not baro(name).survivors()
 

@@ -64,15 +64,14 @@ def _work_on(run: Run, story: Story) -> Iterator[Said | Ran]:
     yield from (Said(f"{says} [{count + 1}]") for count in range(run.scenario.burst))
     if story is run.stories[0]:
         yield from (Said(f"{e.name}={os.environ.get(e.name, '')[: e.keep]}") for e in run.scenario.echo)
-    failure = story.limit or story.error
-    if not failure:
+    if not story.failure:
         work.write_files(tree, files)
     if story.shell:
         yield Ran(story.shell, work.run_command(tree, story.shell)[1])
     yield Said(says)
     run.pass_through(story.id)
-    if failure:
-        raise ProviderError(failure, is_limit=bool(story.limit))
+    if story.failure:
+        raise ProviderError(story.failure, is_limit=bool(story.limit))
     try:
         work.commit(tree, story)
     except GitError as error:

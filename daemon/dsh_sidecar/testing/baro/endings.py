@@ -21,6 +21,7 @@ _REASONS: dict[Ending, str] = {
 _CAPACITY_CODES = {
     "session_limit": r"session limit",
     "quota_exhausted": r"quota|out of credits|credit balance",
+    "rate_limited": r"rate.?limit|too many requests",
     "overloaded": r"overloaded",
 }
 
@@ -49,10 +50,14 @@ class Verdict:
 
 
 def failure_of(story: Story, llm: str, ending: Ending) -> Failure | None:
-    if story.limit:
-        code = next((c for c, words in _CAPACITY_CODES.items() if re.search(words, story.limit, re.I)), None)
-        error = f"{llm} provider capacity unavailable (result:success): {story.limit}"
-        return Failure(error, "transport", code or "rate_limited")
+    if words := story.limit or story.agent_error:
+        code = next((code for code, known in _CAPACITY_CODES.items() if re.search(known, words, re.I)), None)
+        if llm == "codex":
+            return Failure("non-zero exit 1", "transport" if code else "execution", code or "model_error")
+        if code or story.limit:
+            error = f"claude provider capacity unavailable (result:success): {words}"
+            return Failure(error, "transport", code or "rate_limited")
+        return Failure("claude reported isError on result:success")
     if story.error:
         return Failure(story.error, code=ending if ending in ("token_ceiling", "rate_limited") else None)
     return None

@@ -31,7 +31,7 @@ def play(host: Host) -> None:
 
     integration.open()
     report = Report(integration)
-    verdict = _orchestrate(host, integration)
+    verdict = _orchestrate(host, integration, report)
     publish(integration, verdict)
     if host.scenario.ending == "no_result":
         sys.exit("Error: Orchestrator terminated: orchestrator exited with code signal")
@@ -102,7 +102,7 @@ def _architect(host: Host) -> None:
     host.emit("architect_complete")
 
 
-def _orchestrate(host: Host, integration: Integration) -> endings.Verdict:
+def _orchestrate(host: Host, integration: Integration, report: Report) -> endings.Verdict:
     if stories := integration.saved_plan:
         host.emit("plan_ready", stories=len(stories))
         _initialize(host, integration, stories)
@@ -112,6 +112,9 @@ def _orchestrate(host: Host, integration: Integration) -> endings.Verdict:
     execution = Execution(host, integration, stories)
     execution.run()
     if execution.failed:
+        for story in stories:
+            if story.id in execution.failed:
+                report.audit_agent_error(story)
         unstarted = [s.id for s in stories if s.id not in (*integration.passed, *execution.failed)]
         return endings.stories_incomplete(execution.merged, execution.failed, unstarted)
 

@@ -10,6 +10,7 @@ from dsh_sidecar.testing.baro.endings import Verdict
 from dsh_sidecar.testing.baro.git import ask_git
 from dsh_sidecar.testing.baro.host import timestamp
 from dsh_sidecar.testing.baro.integration import Integration
+from dsh_sidecar.testing.baro.scenario import Story
 
 _DIFF_LINES = 180
 # All that gets out of an orchestrator that exits straight after writing.
@@ -47,7 +48,21 @@ class Report:
         # Runs that start in one second, in folders of one name, share this file.
         self._audit_log = integration.state / f"{integration.checkout.name}-{int(self._started)}.jsonl"
         integration.state.mkdir(parents=True, exist_ok=True)
-        self._audit("run_started")
+        with self._audit_log.with_suffix(".stderr.txt").open("a") as file:
+            print(
+                f"[cli] starting orchestrator: prd={integration.plan_file} cwd={integration.checkout} parallel=0",
+                file=file,
+            )
+        self._audit("run_started", runId=integration.run_id)
+
+    def audit_agent_error(self, story: Story) -> None:
+        words = story.limit or story.agent_error
+        if words and self._integration.host.invocation.story_llm == "codex":
+            self._audit(
+                "codex_turn_event", agentId=story.id, phase="failed", raw={"error": {"message": words}}
+            )
+        elif words:
+            self._audit("claude_result", agentId=story.id, isError=True, resultText=words)
 
     def audit_verdict(self, verdict: Verdict) -> None:
         commands = [
@@ -59,6 +74,7 @@ class Report:
         )
         self._audit(
             "run_completed",
+            runId=self._integration.run_id,
             success=verdict.reason is None,
             completedStories=verdict.merged,
             failedStories=verdict.failed,
@@ -101,7 +117,7 @@ class Report:
         return int(time.time() - self._started)
 
     def _audit(self, item_type: str, **data: object) -> None:
-        item = {"type": item_type, "data": {**data, "runId": self._integration.run_id}}
+        item = {"type": item_type, "data": data}
         entry = {"ts": timestamp(), "source": "CollectiveBoard", "item": item}
         with self._audit_log.open("a") as file:
             file.write(json.dumps(entry, separators=(",", ":")) + "\n")

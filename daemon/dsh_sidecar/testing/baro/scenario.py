@@ -35,14 +35,16 @@ _MERGED = re.compile(r"These stories are already merged, so do not repeat them:\
 
 @dataclass
 class Story:
-    """`says` is what its agent reports. With an `error` or a `limit` it fails, and its dependents never start."""
+    """`says` is what its agent reports. If it fails, its dependents never start."""
 
     id: str
     title: str
     depends_on: list[str] = field(default_factory=list)
     says: str | None = None
+    # Three ways to fail. The first is in baro's words, and the others are in the agent's. Claude flags
+    # a limit as one, but baro knows only some words: it leaves the rest out of all but its audit log.
     error: str | None = None
-    # The words with which its provider turns the agent away.
+    agent_error: str | None = None
     limit: str | None = None
     # By path from the repository's root; None deletes. By default, one file that no other run writes.
     files: dict[str, str | None] = field(default_factory=dict)
@@ -50,6 +52,10 @@ class Story:
     shell: str | None = None
     # Commands that the plan adds to verification. One that baro does not trust is skipped.
     tests: list[str] = field(default_factory=list)
+
+    @property
+    def failure(self) -> str | None:
+        return self.limit or self.agent_error or self.error
 
 
 @dataclass
@@ -116,7 +122,7 @@ class Scenario:
             left = [Story("S0", "Check the merged work")]
         ids = {story.id for story in left}
         left = [replace(s, depends_on=[other for other in s.depends_on if other in ids]) for s in left]
-        if self.ending in _FAILURES and not any(story.error or story.limit for story in left):
+        if self.ending in _FAILURES and not any(story.failure for story in left):
             error, limit = _FAILURES[self.ending]
             left[-1] = replace(left[-1], error=error, limit=limit)
         return left
