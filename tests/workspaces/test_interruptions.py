@@ -66,6 +66,53 @@ def test_a_landing_whose_caller_is_killed_is_whole_or_not_begun(project, wanted,
     assert not project.seen()["litter"]
 
 
+@pytest.mark.parametrize(("first", "then"), [("main", "other"), ("other", "main")])
+def test_a_switch_at_the_last_moment_still_leaves_branch_and_files_together(project, first, then):
+    work = project.work({"c.txt": "c\n"})
+    project.sh(f"git branch other && git switch -q {first}")
+    real = project.sh("command -v git").stdout.decode().strip()
+    script(
+        project.folder / "bin/git",
+        f'case "$*" in *commit-tree*) {real} switch -q {then};; esac\nexec {real} "$@"',
+    )
+    project.env["PATH"] = f"{project.folder}/bin:{project.env['PATH']}"
+    project.land(work)
+    assert project.git("rev-parse", "main", "other").split() == [work.commit, work.base.commit]
+    assert project.git("status", "--porcelain", "--branch") == f"## {then}"
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", disk], capture_output=True
+    ).returncode:
+        pytest.skip("mounting a tmpfs needs root")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+@pytest.mark.parametrize("wanted", ["head", "working"])
+def test_however_little_space_is_left_a_landing_is_whole_or_not_begun(project, small_disk, wanted):
+    project.git("clone", "-q", ".", str(small_disk / "shop"))
+    project.move_to(small_disk / "shop")
+    write(project.top, {"notes.txt": "mine\n"})
+    work = project.work({"a.txt": "run\n" * 5000, "b.txt": None, "new/c.txt": "c\n" * 10_000}, wanted)
+    before, refusals = project.seen(), 0
+    project.sh("cat /dev/zero > ../filler", check=False)
+    while True:
+        try:
+            project.land(work)
+            break
+        except SidecarError as error:
+            assert (error.code, "Free some space" in error.message) == ("LAND_BLOCKED", True), error  # noqa: PT017
+        assert project.seen() == before
+        refusals += 1
+        project.sh("truncate -s -4096 ../filler")
+    assert refusals > 5
+    assert project.read("new/c.txt") == "c\n" * 10_000
+
+
 class User:
     """Every line that they write is unique, and is never knowingly deleted."""
 

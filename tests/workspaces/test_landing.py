@@ -170,6 +170,20 @@ def test_a_failure_half_way_through_the_files_puts_them_back(project):
     assert project.land(work).how == "fast-forward"
 
 
+@pytest.mark.parametrize(("log", "lands"), [("HEAD", True), ("refs/heads/main", False)])
+def test_the_files_follow_the_branch_when_its_log_cannot_be_written(project, log, lands):
+    work = project.work({"a.txt": "run\n"})
+    project.sh(f"ln -sf /dev/full .git/logs/{log}")
+    if lands:
+        project.land(work)
+    else:
+        project.refused("LAND_BLOCKED", work)
+    assert (project.git("rev-parse", "main") == work.commit, project.git("status", "--porcelain")) == (
+        lands,
+        "",
+    )
+
+
 def test_a_branch_that_is_checked_out_in_another_work_tree_lands_there(project):
     work = project.work({"c.txt": "c\n"})
     project.sh("git switch -qc other && git worktree add -q '../second tree' main")

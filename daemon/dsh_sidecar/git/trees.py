@@ -82,8 +82,13 @@ async def merge(git: Git, base: str | None, ours: str, theirs: str, *, scratch: 
         return Merge(None, sorted({entry.partition("\t")[2] for entry in entries}))
 
 
+def comparing(git: Git) -> Git:
+    """For `diff-tree`, which is twice as fast when it has no index to look up attributes in."""
+    return git.using(GIT_INDEX_FILE="/nonexistent/index")
+
+
 async def changes_between(git: Git, old: str, new: str) -> list[Change]:
-    fields = await git.fields("diff-tree", "-r", "-z", "--ignore-submodules=none", old, new, "--")
+    fields = await comparing(git).fields("diff-tree", "-r", "-z", "--ignore-submodules=none", old, new, "--")
     return [change_of(summary, path) for summary, path in zip(fields[::2], fields[1::2], strict=True)]
 
 

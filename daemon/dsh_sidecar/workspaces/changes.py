@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from dsh_sidecar.git.command import Git, printable, together
 from dsh_sidecar.git.repository import Repository
+from dsh_sidecar.git.trees import comparing
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.review import ChangedFile, Diff
 from dsh_sidecar.text import one_line
@@ -15,7 +16,7 @@ MAX_PATCH_BYTES = 4 << 20
 
 async def changed_files(repository: Repository, work: Work, env: Mapping[str, str]) -> list[ChangedFile]:
     """Paths are from the top of the repository. A renamed file is listed under both of its names."""
-    return await _files(repository.git(env), [work.base.commit, work.commit, "--"])
+    return await _files(repository.git(env), _span(work))
 
 
 async def count_commits(repository: Repository, work: Work, env: Mapping[str, str]) -> int:
@@ -29,7 +30,7 @@ async def diff(
 ) -> Diff:
     """`path` is a file or a folder, from the top of the repository or in full."""
     git = repository.git(env)
-    span = [work.base.commit, work.commit, "--", *_pathspec(repository, path)]
+    span = _span(work) + _pathspec(repository, path)
     patch: str | None = ""
     if stat:
         files = await _files(git, span)
@@ -38,8 +39,15 @@ async def diff(
     return Diff(files, patch or "", patch is None, repository.main, work.base.commit, work.commit)
 
 
+def _span(work: Work) -> list[str]:
+    return ["--ignore-submodules=none", work.base.commit, work.commit, "--"]
+
+
 async def _files(git: Git, span: list[str]) -> list[ChangedFile]:
-    rows = (field.split("\t", 2) for field in await git.fields("diff-tree", "-r", "-z", "--numstat", *span))
+    rows = (
+        field.split("\t", 2)
+        for field in await comparing(git).fields("diff-tree", "-r", "-z", "--numstat", *span)
+    )
     return [ChangedFile(printable(path), _count(added), _count(removed)) for added, removed, path in rows]
 
 
@@ -49,7 +57,7 @@ def _count(lines: str) -> int:
 
 async def _patch(git: Git, span: list[str]) -> str | None:
     """None if it cannot be sent whole as text."""
-    printed = await git.run(
+    printed = await comparing(git).run(
         "diff-tree", "--patch", "--binary", "--find-renames", *span, limit=MAX_PATCH_BYTES
     )
     try:

@@ -121,7 +121,7 @@ def _write(
             shutil.copytree(source, git_dir / name)
         elif source.exists():
             shutil.copyfile(source, git_dir / name)
-    write("info/exclude", "\nbaro.lock\n", "ab")
+    write("info/exclude", "\nbaro.lock\nprd.json\n", "ab")
     write("objects/info/alternates", f"{repository.common_dir}/objects\n")
 
     own = {f"refs/heads/{name}": commit for name, commit in branches.items()}

@@ -178,7 +178,16 @@ async def _copy(workspace: Workspace, top: str, entries: list[ignored.Entry], st
 
 
 async def _check_out_first(repository: Repository, git: Git) -> None:
-    read_tree = ("-c", "checkout.workers=0", "read-tree", "--reset", "--no-recurse-submodules", "HEAD")
+    # One core is left for copying the ignored files.
+    workers = max(1, len(os.sched_getaffinity(0)) - 1)
+    read_tree = (
+        "-c",
+        f"checkout.workers={workers}",
+        "read-tree",
+        "--reset",
+        "--no-recurse-submodules",
+        "HEAD",
+    )
     try:
         await git.run(*read_tree, "-u")
     except GitError as error:

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import marshal
 import os
+import re
 import shlex
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -30,6 +31,7 @@ Check = Callable[[Workspace], Awaitable[None]]
 
 _MOVER = os.path.join(os.path.dirname(__file__), "mover.py")
 _ROUNDS = 5
+_FULL = re.compile(r"No space left|quota exceeded|(unable to|couldn't|failed to) write|write error", re.I)
 # An editor's `git status` holds the index for a moment.
 _LOCK_PAUSES = (0.05, 0.15, 0.5)
 _SUBMODULE_MODE = "160000"
@@ -217,7 +219,9 @@ class _Landing:
         plan: dict[str, Any] = {
             "git": git.argv(),
             "ref": target.ref,
+            "listed_path": target.listed_path,
             "updates": f"{move} {target.tip}\nupdate {landing_ref(self.work.run_id)} {record}\n",
+            "new": step.new,
             "reason": f"dsh-sidecar: land {self.work.run_id}",
         }
         if target.checkout:
@@ -227,7 +231,6 @@ class _Landing:
                 "index": f"{self.scratch if step.how == 'files' else target.checkout.git_dir}/index",
                 "keeps_index": step.how == "files",
                 "old": step.old,
-                "new": step.new,
                 "added": tuple(c.path for c in changes if c.status == "A" and c.mode != _SUBMODULE_MODE),
                 "replaced": tuple(c.path for c in changes if c.status != "A"),
             }
@@ -264,10 +267,7 @@ class _Landing:
 
 
 def _failed(words: str) -> SidecarError:
-    is_full = any(
-        sign in words for sign in ("No space left", "quota exceeded", "unable to write", "write error")
-    )
-    advice = "The disk may be full. Free some space" if is_full else "Correct that"
+    advice = "The disk may be full. Free some space" if _FULL.search(words) else "Correct that"
     return blocked(
         f"The landing failed, and nothing was changed: {plain(words).strip()}\n{advice}, then land again."
     )

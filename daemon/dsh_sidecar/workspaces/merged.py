@@ -25,8 +25,6 @@ async def merged_runs(repository: Repository, works: Sequence[Work], env: Mappin
     """
     git = repository.git(env)
     refs = {f"refs/heads/{work.base.branch}" for work in works if work.base.branch}
-    if not works:
-        return set()
     listing = await git.lines("for-each-ref", "--format=%(objectname) %(refname)", *refs) if refs else []
     tips = {ref.removeprefix("refs/heads/"): tip for tip, ref in (line.split(" ") for line in listing)}
     changes = await _changes_of(git, works)
@@ -115,7 +113,9 @@ async def _diffs(git: Git, pairs: list[str]) -> _History:
     if not pairs:
         return []
     diffs: _History = []
-    fields = iter(await git.fields("diff-tree", "--stdin", "--always", "-r", "-z", stdin=lines(pairs)))
+    fields = iter(
+        await trees.comparing(git).fields("diff-tree", "--stdin", "--always", "-r", "-z", stdin=lines(pairs))
+    )
     for field in fields:
         if field.startswith(":"):
             diffs[-1].append(trees.change_of(field, next(fields)))

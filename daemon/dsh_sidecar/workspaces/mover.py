@@ -14,6 +14,9 @@ import signal
 import subprocess
 import sys
 
+# With these words git refuses before it touches a file.
+_UNTOUCHED = ("not uptodate", "would be overwritten", "would be removed", "would lose untracked")
+
 
 class RefusedError(Exception):
     """Its arguments are a kind (`locked`, `moved`, `in_the_way` or `failed`) and git's words or the paths."""
@@ -26,6 +29,7 @@ class Mover:
         self,
         git: list[str],
         ref: str,
+        listed_path: str,
         updates: str,
         reason: str,
         git_dir: str | None = None,
@@ -36,14 +40,17 @@ class Mover:
         added: tuple[str, ...] = (),
         replaced: tuple[str, ...] = (),
     ) -> None:
-        self.git, self.ref, self.updates, self.reason = git, ref, updates, reason
+        self.git, self.ref, self.listed_path = git, ref, listed_path
+        self.updates, self.reason = updates, reason
         self.git_dir, self.index, self.keeps_index = git_dir, index, keeps_index
         self.old, self.new, self.added, self.replaced = old, new, added, replaced
         self.folder = f"{git_dir}/dsh-sidecar-landing"
 
     def land(self) -> None:
         if self.git_dir is None:
-            self._commit(self._prepare_refs())
+            with self._prepare_refs() as transaction:
+                self._require_same_checkout()
+                self._commit(transaction)
             return
         lock = f"{self.git_dir}/index.lock"
         try:
@@ -52,8 +59,7 @@ class Mover:
             raise RefusedError("locked", lock) from None
         try:
             with self._prepare_refs() as transaction:
-                if self._run("symbolic-ref", "-q", "HEAD").stdout.strip() != self.ref.encode():
-                    raise RefusedError("moved", "another branch was checked out")
+                self._require_same_checkout()
                 self._move(transaction)
         finally:
             shutil.rmtree(self.folder, ignore_errors=True)
@@ -73,9 +79,15 @@ class Mover:
             raise RefusedError("moved" if "but expected" in words else "failed", words)
         return transaction
 
+    def _require_same_checkout(self) -> None:
+        listed = self._run("for-each-ref", "--format=%(worktreepath)", self.ref).stdout
+        if os.fsdecode(listed) != f"{self.listed_path}\n":
+            raise RefusedError("moved", "the user has switched branch")
+
     def _commit(self, transaction: "subprocess.Popen[bytes]") -> None:
         words = transaction.communicate(b"commit\n")[1]
-        if transaction.returncode:
+        # On a full disk, git may move the branch and then fail to log that for HEAD.
+        if transaction.returncode and self._run("rev-parse", self.ref).stdout.strip() != self.new.encode():
             raise RefusedError("failed", os.fsdecode(words))
 
     def _move(self, transaction: "subprocess.Popen[bytes]") -> None:
@@ -89,10 +101,12 @@ class Mover:
         moved = self._run(*read_tree)
         if b"not uptodate" in moved.stderr:
             # A file that was only touched looks edited until the index is refreshed.
-            self._run("update-index", "-q", "--ignore-submodules", "--refresh")
+            refreshed = self._run("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
+            if refreshed.returncode:
+                raise RefusedError("failed", os.fsdecode(refreshed.stderr))
             moved = self._run(*read_tree)
         words = os.fsdecode(moved.stderr)
-        if moved.returncode and any(sign in words for sign in ("not uptodate", "would be", "would lose")):
+        if moved.returncode and any(sign in words for sign in _UNTOUCHED):
             raise RefusedError("in_the_way", self._edited() or [words.strip()])
         try:
             if moved.returncode:

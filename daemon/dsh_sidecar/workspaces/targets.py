@@ -32,10 +32,14 @@ class Checkout(NamedTuple):
 
 
 class Target(NamedTuple):
-    """`landings` holds the recorded landings of the work and of what it is built on, by run."""
+    """`listed_path` is where git says that the branch is checked out.
+
+    `landings` holds the recorded landings of the work and of what it is built on, by run.
+    """
 
     branch: str
     tip: str
+    listed_path: str
     checkout: Checkout | None
     landings: dict[str, Landed]
 
@@ -104,11 +108,11 @@ async def find_target(repository: Repository, work: Work, into: str | None, env:
     landings = {
         run: msgspec.json.decode(rows[key][2], type=Landed) for key, run in runs.items() if key in rows
     }
-    return Target(branch, tip, await checkout_at(repository, path, env), landings)
+    return Target(branch, tip, path, await _checkout_at(repository, path, env), landings)
 
 
-async def checkout_at(repository: Repository, path: str, env: Mapping[str, str]) -> Checkout | None:
-    """`path` is git's `%(worktreepath)`, which may also be a bare repository or a `.git` that is kept apart."""
+async def _checkout_at(repository: Repository, path: str, env: Mapping[str, str]) -> Checkout | None:
+    """Git may also list a bare repository or a `.git` that is kept apart."""
     if not path:
         return None
     is_first = path == repository.common_dir.removesuffix("/.git")
