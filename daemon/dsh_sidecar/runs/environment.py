@@ -38,7 +38,7 @@ _ORDINARY = "|".join(
         r".{0,9}|\d{0,13}|\d+(\.\d+)+([:/]\d+)?",  # Short, a number or an address.
         r"[a-z]{1,13}([-_][a-z]{1,13}){0,2}([-@]v?\d+([.-]\d+)+)?",  # A mode, or a tool and its version.
         r"[\w-]{1,40}-(linux|unknown|apple|none)-[\w.-]{1,40}",  # A compiler or its target.
-        r"[A-Za-z_*-]{0,20}([./][A-Za-z_-]{0,15}|[:-]\d{1,5})+|[\w./:-]*\.[a-z]{1,5}",  # A file, a host or a locale.
+        r"[A-Za-z_*-]{0,20}([./][A-Za-z_-]{0,15}\d?)+(:\d+)?|[\w./:-]*\.[a-z]{1,5}",  # A file, a host or a locale.
         rf"(-|{_PATH}|[a-z+:]+://).*|(?s:.*\s.*)",  # Flags, a path, a URL or several words.
     ]
 )
