@@ -9,11 +9,15 @@ import os
 import signal
 import subprocess
 from collections.abc import Container, Mapping, Sequence
+from contextvars import ContextVar
 from typing import IO, NamedTuple
 
 import anyio
 
 from dsh_sidecar.keeper import tree
+
+# Of the user on whose behalf this task works. Files that git makes in their checkout get it.
+UMASK: ContextVar[int] = ContextVar("umask", default=0o022)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.2
 # Time for a program to remove its lock files.
@@ -60,7 +64,17 @@ async def run_program(
     pipe = subprocess.PIPE
     try:
         process = subprocess.Popen(  # noqa: ASYNC220 - it returns at once
-            argv, 0, None, pipe, pipe, pipe, cwd=cwd, env=env, start_new_session=True, pass_fds=pass_fds
+            argv,
+            0,
+            None,
+            pipe,
+            pipe,
+            pipe,
+            cwd=cwd,
+            env=env,
+            start_new_session=True,
+            pass_fds=pass_fds,
+            umask=UMASK.get(),
         )
     except (OSError, ValueError) as error:
         raise ProgramError(argv[0], None, f"{argv[0]} could not be started: {error}") from error

@@ -29,6 +29,10 @@ class Runs:
         env = {"HOME": str(self.sidecar.home)} | (env or {})
         return {"goal": goal, "cwd": str(self.repo), "command": self.baro.command, "env": env} | params
 
+    def queue(self, *args, **params):
+        """Starts a run that nobody waits for."""
+        return self.start(*args, origin={"background": True}, **params)
+
     def start(self, *args, **params):
         return self.call("run.start", **self.params(*args, **params))["runId"]
 

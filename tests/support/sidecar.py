@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from dsh_sidecar.keeper import tree
+from dsh_sidecar.keeper import standby, tree
 from tests.support.waiting import until
 
 CLI = [sys.executable, "-m", "dsh_sidecar"]
@@ -83,6 +83,12 @@ class RawClient:
         return self.result(self.send(method, **params))
 
 
+def as_toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {as_toml(each)}" for key, each in value.items()) + "}"
+    return json.dumps(value)
+
+
 def is_alive(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
@@ -118,9 +124,7 @@ class Sidecar:
 
     def configure(self, **settings):
         self.config_file.parent.mkdir(parents=True, exist_ok=True)
-        self.config_file.write_text(
-            "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
-        )
+        self.config_file.write_text("".join(f"{key} = {as_toml(value)}\n" for key, value in settings.items()))
 
     @property
     def pid(self):
@@ -138,9 +142,9 @@ class Sidecar:
         return self._children[-1]
 
     def start(self):
-        if self.pid is None:
+        if not self.answers():
             daemon = self.spawn()
-            until(lambda: self.answers() or daemon.poll() is not None)
+            until(lambda: self.answers() or (daemon.poll() is not None and self.pid is None))
             assert self.answers(), self.log()
         return self
 
@@ -151,8 +155,27 @@ class Sidecar:
     def stop(self):
         self._end(signal.SIGTERM)
 
-    def kill(self):
+    def kill(self, *, comes_back=False):
+        """Unless it `comes_back`, the standby is told to wait for the test to start the next one."""
         self._end(signal.SIGKILL)
+        if not comes_back:
+            with contextlib.suppress(OSError), standby.reach(str(self.state)) as link:
+                link.sendall(standby.REST + b"\n")
+
+    def reboot(self):
+        """Ends every process of ours at once, as a power cut would. The next daemon is not started."""
+        self.kill()
+        standby.dismiss(str(self.state))
+        until(lambda: not self.standby_pids())
+        for folder in self.state.glob("runs/*"):
+            if not (folder / "result.json").exists():
+                until(lambda run_id=folder.name: not tree.signal_run(run_id, signal.SIGKILL))
+
+    def standby_pids(self):
+        commands = {each.pid: each.info["cmdline"] or [] for each in psutil.process_iter(["cmdline"])}
+        return [
+            pid for pid, words in commands.items() if str(self.state) in words and "standby" in str(words)
+        ]
 
     def connect(self):
         self._clients.append(RawClient(self.socket))
@@ -175,14 +198,10 @@ class Sidecar:
     def end_processes(self):
         for client in self._clients:
             client.close()
-        self.kill()
+        self.reboot()
         for child in self._children:
             child.kill()
             child.wait()
-        for folder in self.state.glob("runs/*"):
-            if (folder / "status.json").exists() and (folder / "result.json").exists():
-                continue
-            until(lambda run_id=folder.name: not tree.signal_run(run_id, signal.SIGKILL))
 
     def answers(self):
         with contextlib.suppress(OSError), RawClient(self.socket) as client:

@@ -60,8 +60,8 @@ def _length(goal: str) -> int:
 
 
 def flags(args: list[str], *, cwd: str, local_only: bool) -> list[str]:
-    """Our flags and the user's. baro refuses a repeated flag, so one that we set is passed once."""
-    ours = ["--headless", "--cwd", cwd, *(["--local-only"] if local_only or "--local-only" in args else [])]
+    """What follows `--headless` and `--cwd`. baro refuses a repeated flag, so one that we set is passed once."""
+    ours = ["--local-only"] if local_only or "--local-only" in args else []
     theirs = []
     remaining = iter(args)
     for arg in remaining:

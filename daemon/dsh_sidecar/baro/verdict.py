@@ -34,6 +34,8 @@ class Verdict(Stored):
     missing_env: list[str] = field(default_factory=list)
     # What verification ran, for a shell in baro's working directory.
     checks: list[str] = field(default_factory=list)
+    # baro could not prove the whole goal, whatever else went wrong.
+    is_goal_open: bool = False
     pushed: bool = False
     pr_url: str | None = None
     # Set when a push was wanted and there is no pull request.
@@ -152,7 +154,7 @@ def judge(
     if verdict.classification in ("no_result", "stories_failed", "planning_failed", "failed"):
         _look_past_the_work(verdict, _final_errors(state, stderr), now, zone)
     if stop_reason(verdict.classification) != "completed":
-        _name_missing_variables(verdict, withheld)
+        name_missing_variables(verdict, withheld)
     verdict.pr_url = state.pr_url
     if pushes:
         _note_publishing(verdict, state, stderr)
@@ -214,6 +216,7 @@ def _reported(state: Folded, done: Done) -> Verdict:
         hint="Split the goal into smaller ones." if classification == "token_ceiling" else None,
         abort_code=done.abort_code,
         checks=checks.shell_commands(ran),
+        is_goal_open=bool(re.search(_UNSATISFIED, done.abort_reason)),
     )
 
 
@@ -263,7 +266,7 @@ def _look_past_the_work(verdict: Verdict, errors: list[str], now: int, zone: str
             return
 
 
-def _name_missing_variables(verdict: Verdict, withheld: Collection[str]) -> None:
+def name_missing_variables(verdict: Verdict, withheld: Collection[str]) -> None:
     words = set(re.findall(r"\w+", " ".join([verdict.reason, *verdict.details])))
     is_login = verdict.refusal and verdict.refusal.kind == "login"
     verdict.missing_env = sorted(n for n in withheld if n in words or (is_login and re.match(_AGENT_KEYS, n)))

@@ -7,7 +7,7 @@ from dsh_sidecar.bridge.arguments import Control
 from dsh_sidecar.bridge.host import ToolCall
 from dsh_sidecar.protocol.dsh import CallResult
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.protocol.runs import ListRuns, Run
+from dsh_sidecar.protocol.runs import AnswerRun, ListRuns, Run, SendToStory
 
 _RUNS_SHOWN = 20
 
@@ -15,7 +15,7 @@ _RUNS_SHOWN = 20
 async def control(call: ToolCall, arguments: Control) -> CallResult:
     shared = call.host.shared
     supervisor = shared.supervisor
-    own = await supervisor.list(ListRuns(session_id=call.session_id, limit=1000, brief=True))
+    own = (await supervisor.list(ListRuns(session_id=call.session_id, limit=1000, brief=True))).runs
     if arguments.action == "status" and not arguments.run_id:
         return CallResult(_listed(own), {"runIds": [run.run_id for run in own]})
     wanted = required(arguments.run_id, "run_id", arguments.action)
@@ -29,9 +29,11 @@ async def control(call: ToolCall, arguments: Control) -> CallResult:
         guards.check_may_write(call.facts.lineage)
         text = required(arguments.text, "text", arguments.action)
         if arguments.action == "answer":
-            await supervisor.answer(run_id, text)
+            await supervisor.answer(AnswerRun(run_id, text))
         else:
-            await supervisor.send(run_id, required(arguments.story_id, "story_id", "message"), text)
+            await supervisor.send(
+                SendToStory(run_id, required(arguments.story_id, "story_id", "message"), text)
+            )
         done = f"The {arguments.action} was sent.\n"
     elif arguments.action == "cancel":
         await supervisor.cancel(run_id)

@@ -32,14 +32,14 @@ async def delegate(call: ToolCall, arguments: Delegate, requested_cwd: str | Non
         question_timeout_ms=call.question_timeout_ms(background=background),
         **config.run_options,
     )
-    environ = host.caller.environ()
+    submitter = host.caller.submitter()
     # A call that is repeated after a daemon restart has been through the guards.
     if not await shared.deliveries.of_call(call.id):
         guards.check_may_write(call.facts.lineage)
-        shared.supervisor.check(request, environ)
+        await shared.supervisor.check(request, submitter, config.agents)
         if not await call.admit(run_wording.approval_request(request)):
             return CallResult("Cancelled before baro was started.", stop_reason="aborted")
-    run = await shared.routing.delegate(request, config.sage, environ)
+    run = await shared.supervisor.start(request, submitter, config.agents)
     await host.caller.notify(DSH_STARTED, CallRef(call.id))
 
     if background and not call.cancelled.is_set():

@@ -18,7 +18,8 @@ from dsh_sidecar.protocol import dsh
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.orchestration import OrchestrationRef
 from dsh_sidecar.protocol.rpc import Caller, Empty
-from dsh_sidecar.runs.supervisor import Supervisor
+from dsh_sidecar.protocol.runs import AnswerRun
+from dsh_sidecar.runs.service import Runs
 from dsh_sidecar.sage.validation import explain_invalid
 from dsh_sidecar.store.database import Database
 from dsh_sidecar.store.deliveries import Deliveries
@@ -97,7 +98,7 @@ class Bridge:
             await supervisor.cancel(required(act.run_id, "runId", act.action))
         elif act.action == "answer":
             run_id = required(act.run_id, "runId", act.action)
-            await supervisor.answer(run_id, required(act.text, "text", act.action))
+            await supervisor.answer(AnswerRun(run_id, required(act.text, "text", act.action)))
         return Empty()
 
     def _host(self, caller: Caller) -> Host:
@@ -121,5 +122,5 @@ class Bridge:
 
 
 @asynccontextmanager
-async def open_bridge(database: Database, supervisor: Supervisor, routing: Routing) -> AsyncIterator[Bridge]:
+async def open_bridge(database: Database, supervisor: Runs, routing: Routing) -> AsyncIterator[Bridge]:
     yield Bridge(Shared(supervisor, routing, Deliveries(database)))

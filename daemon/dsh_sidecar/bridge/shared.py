@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from dsh_sidecar.orchestration.service import Routing
 from dsh_sidecar.protocol.rpc import Caller
-from dsh_sidecar.runs.supervisor import Supervisor
+from dsh_sidecar.runs.service import Runs
 from dsh_sidecar.store.deliveries import Deliveries
 
 
@@ -29,7 +29,7 @@ class Carried:
 
 @dataclass(frozen=True)
 class Shared:
-    supervisor: Supervisor
+    supervisor: Runs
     routing: Routing
     deliveries: Deliveries
     carried: Carried = field(default_factory=Carried)

@@ -7,6 +7,7 @@ from dsh_sidecar.client.lifecycle import stop_daemon
 from dsh_sidecar.install.files import explaining_file_errors
 from dsh_sidecar.install.profiles import dsh_home, profiles_in
 from dsh_sidecar.install.service import remove_service
+from dsh_sidecar.keeper import standby
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.text import plain
 
@@ -26,6 +27,7 @@ def command() -> None:
             print("Removed dsh-sidecar.socket and dsh-sidecar.service.")
     if stop_daemon():
         print("Stopped the daemon.")
+    standby.dismiss(paths.state_dir())
     print(plain(f"Kept the runs and the learning in {paths.state_dir()}"))
     print_fates(
         runs,

@@ -1,4 +1,4 @@
-"""What a keeper and a daemon agree on: the files in a run's folder, and the commands."""
+"""What a keeper and a daemon agree on: the files in the keeper's folder, and the commands."""
 
 FORMAT = 1
 

@@ -1,7 +1,7 @@
-"""The keeper's life, in order: wait for `go`, start baro, relay, end the tree, publish the exit.
+"""The keeper's life, in order: wait for `go`, start its program, relay, end the tree, publish the exit.
 
-Its orders arrive through a pipe on stdin, so that a queued run keeps its credentials through a daemon
-restart with none of them on disk.
+The program is baro, or the user's `setup` or `check`. The orders arrive through a pipe on stdin, because
+they hold credentials.
 """
 
 import marshal
@@ -11,14 +11,16 @@ import signal
 import time
 
 from dsh_sidecar.keeper import contract, tree
-from dsh_sidecar.keeper.baro_process import BaroProcess
+from dsh_sidecar.keeper.masking import Masker
 from dsh_sidecar.keeper.output import Output
+from dsh_sidecar.keeper.program import Program
 
 _READ_BYTES = 64 * 1024
 _STDERR_CAP = 16 * 1024 * 1024
 # However chatty baro is, the daemon is woken no more often than this.
 _WAKE_INTERVAL = 0.2
-_DISK_RETRY_INTERVAL = 1.0
+# How often a full disk is tried again, and the run's folder is looked for.
+_LOOK_INTERVAL = 1.0
 # In a burst of small writes, a short pause lets one read take many lines.
 _BURST_PAUSE = 0.002
 
@@ -35,66 +37,83 @@ class Keeper:
         self._control: int = fds[contract.CONTROL]
         self._wake: int = fds[contract.WAKE]
 
-        self._mask = None
-        if orders["credentials"]:
-            from dsh_sidecar.keeper.masking import Masker  # It brings in `json`, which is large.
-
-            self._mask = Masker(orders["credentials"]).mask
+        mask = Masker(orders["masking"]).mask
         self._stream = Output(
-            fds[contract.STREAM], cap=orders["cap"], essential_marks=orders["essentialMarks"], mask=self._mask
+            fds[contract.STREAM], cap=orders["cap"], essential_marks=orders["essentialMarks"], mask=mask
         )
-        self._stderr = Output(fds[contract.STDERR], cap=_STDERR_CAP, essential_marks=[], mask=self._mask)
+        self._stderr = Output(fds[contract.STDERR], cap=_STDERR_CAP, essential_marks=[], mask=mask)
+
+        self._meter = None
+        if orders["maxCostUsd"]:
+            from dsh_sidecar.keeper.meter import Meter  # It brings in `json`, which is large.
+
+            self._meter = Meter(orders["maxCostUsd"], orders["prices"])
+            self._stream.on_lines = self._meter.read
 
         self._signals, signal_sink = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(signal_sink, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, frame: None)
 
-        self._baro: BaroProcess | None = None
+        self._program: Program | None = None
         self._outputs: dict[int, Output] = {}
         self._commands = b""
         self._is_over = False
         self._status: dict[str, int | str] = {"format": contract.FORMAT, "pid": os.getpid()}
         self._published: dict[str, int | str] = {}
-        self._started = self._last_read = self._last_wake = 0.0
+        self._started = self._last_read = self._last_wake = self._next_look = 0.0
         self._deadline: float | None = None
         self._has_news = False
 
     def run(self) -> None:
         tree.claim_descendants(self._orders["runId"])
-        while not (self._is_over or (self._baro and self._baro.is_gone)):
-            for fd in self._wait(self._save()):
+        while not (self._is_over or (self._program and self._program.is_gone)):
+            self._save()
+            for fd in self._wait():
                 if fd == self._control:
                     self._read_commands()
                 elif fd == self._signals:
                     self._read_signals()
                 elif fd in self._outputs:
                     self._relay(fd)
-            if self._baro:
-                if self._deadline is not None and time.monotonic() >= self._deadline:
-                    self._stop("timeout")
-                self._baro.flush_input()
-                self._baro.escalate()
+            self._enforce_limits()
+            if self._program:
+                self._program.flush_input()
+                self._program.escalate()
         self._finish()
 
-    def _wait(self, is_saved: bool) -> list[int]:
+    def _enforce_limits(self) -> None:
+        now = time.monotonic()
+        if self._deadline is not None and now >= self._deadline:
+            self._stop("timeout")
+        if self._meter and self._meter.is_spent:
+            self._stop("cost")
+        if now >= self._next_look:
+            self._next_look = now + _LOOK_INTERVAL
+            if not self._is_reachable():
+                self._stop("interrupted")
+
+    def _is_reachable(self) -> bool:
+        """Once its folder is gone, nobody can see or stop this run again."""
+        return os.path.exists(f"{self._orders['folder']}/{contract.CONTROL}")
+
+    def _wait(self) -> list[int]:
         now = time.monotonic()
         if self._has_news and now >= self._last_wake + _WAKE_INTERVAL:
             self._wake_daemon(now)
         times = [
             self._deadline,
-            self._baro.next_step_at if self._baro else None,
+            self._program.next_step_at if self._program else None,
             self._last_wake + _WAKE_INTERVAL if self._has_news else None,
-            None if is_saved else now + _DISK_RETRY_INTERVAL,
+            self._next_look,
         ]
-        due = min([at for at in times if at is not None], default=None)
+        due = min([at for at in times if at is not None])
         poll = select.poll()
         for fd in (self._control, self._signals, *self._outputs):
             poll.register(fd, select.POLLIN)
-        if self._baro and self._baro.unsent and self._baro.stdin is not None:
-            poll.register(self._baro.stdin, select.POLLOUT)
-        # poll() takes at most 24 days.
-        return [fd for fd, _ in poll.poll(None if due is None else min(max(due - now, 0), 86_400) * 1000)]
+        if self._program and self._program.unsent and self._program.stdin is not None:
+            poll.register(self._program.stdin, select.POLLOUT)
+        return [fd for fd, _ in poll.poll(max(due - now, 0) * 1000)]
 
     def _wake_daemon(self, now: float) -> None:
         self._has_news, self._last_wake = False, now
@@ -111,30 +130,25 @@ class Keeper:
                 self._start()
             elif command == contract.STOP and rest.isalpha():
                 self._stop(rest.decode())
-            elif command == contract.INPUT and self._baro:
-                self._baro.send_line(rest)
-            elif command == contract.CLOSE_INPUT and self._baro:
-                self._baro.close_input()
+            elif command == contract.INPUT and self._program:
+                self._program.send_line(rest)
+            elif command == contract.CLOSE_INPUT and self._program:
+                self._program.close_input()
 
     def _read_signals(self) -> None:
         numbers = set(os.read(self._signals, _READ_BYTES))
         # At shutdown baro is signalled together with us, so its death must not pass for its own doing.
         if numbers - {signal.SIGCHLD}:
             self._stop("interrupted")
-        if self._baro:
-            self._baro.reap()
+        if self._program:
+            self._program.reap()
 
     def _start(self) -> None:
-        if self._baro or self._is_over:
+        if self._program or self._is_over:
             return
         orders = self._orders
-        try:
-            self._baro = BaroProcess(orders["argv"], orders["env"], orders["cwd"], orders["graceMs"] / 1000)
-        except OSError as error:
-            self._stderr.take(os.fsencode(f"Cannot start baro: {error.filename}: {error.strerror}\n"))
-            self._is_over = True
-            return
-        self._outputs = {self._baro.stdout: self._stream, self._baro.stderr: self._stderr}
+        self._program = Program(orders)
+        self._outputs = {self._program.stdout: self._stream, self._program.stderr: self._stderr}
         self._status["startedAt"] = _wall_ms()
         # The monotonic clock stands still while the machine sleeps.
         self._started = time.monotonic()
@@ -143,15 +157,15 @@ class Keeper:
 
     def _stop(self, cause: str) -> None:
         self._deadline = None
-        if "stopCause" in self._status or (self._baro and self._baro.exit_code is not None):
+        if "stopCause" in self._status or (self._program and self._program.exit_code is not None):
             return
         # What baro had written by now came before the stop, so a `done` in it stands.
         self._drain()
         self._stream.save_tail()
         self._status.update(stopCause=cause, stopOffset=self._stream.size)
-        if self._baro:
+        if self._program:
             self._save()
-            self._baro.begin_ending()
+            self._program.begin_ending()
         else:
             self._is_over = True
 
@@ -194,8 +208,6 @@ class Keeper:
                 with open(f"{path}.new", "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                     file.write(text)
                 os.replace(f"{path}.new", path)
-            except FileNotFoundError:
-                self._stop("interrupted")  # The folder was deleted, so nobody can reach this run again.
             except OSError:
                 return False
             self._published = dict(self._status)
@@ -205,18 +217,18 @@ class Keeper:
     def _finish(self) -> None:
         self._drain()
         ending = {"endedAt": _wall_ms()}
-        if self._baro:
+        if self._program:
             ending["activeMs"] = round((time.monotonic() - self._started) * 1000)
-            if self._baro.exit_code is not None:
-                ending["exitCode"] = self._baro.exit_code
+            if self._program.exit_code is not None:
+                ending["exitCode"] = self._program.exit_code
         self._stream.end()
         self._stderr.end()
         # On a full disk the result waits here for room, rather than being lost.
-        while not (self._save() and self._stream.flush(durably=True)):
-            time.sleep(_DISK_RETRY_INTERVAL)
+        while not (self._save() and self._stream.flush(durably=True)) and self._is_reachable():
+            time.sleep(_LOOK_INTERVAL)
         self._status.update(ending, droppedLines=self._stream.dropped_lines)
-        while not self._publish_status():
-            time.sleep(_DISK_RETRY_INTERVAL)
+        while not self._publish_status() and self._is_reachable():
+            time.sleep(_LOOK_INTERVAL)
 
 
 def _wall_ms() -> int:

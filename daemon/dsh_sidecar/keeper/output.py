@@ -31,6 +31,7 @@ class Output:
         self._unwritten = bytearray()
         self.size = 0
         self.dropped_lines = 0
+        self.on_lines: Callable[[bytes], None] = lambda block: None
 
     def take(self, data: bytes) -> None:
         if self._is_overlong:
@@ -40,6 +41,7 @@ class Output:
         if end:
             block = b"".join((self._partial, memoryview(data)[:end]))
             self._partial.clear()
+            self.on_lines(block)
             self._keep(self._mask(block) if self._mask else block)
         self._partial += data[end:]
         if len(self._partial) > MAX_LINE_BYTES:

@@ -1,5 +1,6 @@
 """Deciding a route, and learning from its outcome once."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import aiosqlite
@@ -7,7 +8,6 @@ import msgspec
 from msgspec import Raw
 
 from dsh_sidecar.learning.learners import Learning
-from dsh_sidecar.learning.rests import Rests, without
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.journal import Event, RouteEvent
 from dsh_sidecar.protocol.routing import Reported, ReportOutcome
@@ -40,14 +40,25 @@ def has_unskilled_owner(plan: PlanRecord) -> bool:
     return any(step.declared == 0 for step in plan.steps)
 
 
+def without(config: SageConfig, agent_ids: set[str]) -> SageConfig:
+    """The same catalog, with these agents unavailable."""
+    if not agent_ids:
+        return config
+    agents = [
+        msgspec.structs.replace(agent, availability=0.0) if agent.agent_id in agent_ids else agent
+        for agent in config.agents
+    ]
+    return msgspec.structs.replace(config, agents=agents)
+
+
 class Routes:
-    def __init__(self, learning: Learning, rests: Rests) -> None:
+    def __init__(self, learning: Learning, resting: Callable[[], set[str]]) -> None:
         self._learning = learning
-        self._rests = rests
+        self._resting = resting
 
     async def decide(self, config: SageConfig, request: RouteInput, learner: str) -> "Route":
         """Avoids the agents that are resting, unless nobody else can do the task."""
-        if resting := self._rests.agent_ids():
+        if resting := self._resting():
             try:
                 route = await self._decide(without(config, resting), request, learner)
                 if not has_unskilled_owner(route.plan):

@@ -9,8 +9,8 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
+from dsh_sidecar.lanes.pauses import Pauses
 from dsh_sidecar.learning.learners import Learning
-from dsh_sidecar.learning.rests import Rests
 from dsh_sidecar.learning.verdicts import token_cost
 from dsh_sidecar.orchestration import prompts
 from dsh_sidecar.orchestration.live import LiveOrchestration
@@ -29,6 +29,7 @@ from dsh_sidecar.protocol.children import (
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.rpc import Caller
 from dsh_sidecar.protocol.sage import Agent, Fraction
+from dsh_sidecar.store.lanes import AgentFault
 from dsh_sidecar.text import head_bytes
 
 # dsh allows a session 8 children. Two are left for the agent's own subagents.
@@ -37,7 +38,7 @@ _STOP_SECONDS = 10
 _ARTIFACTS = 100
 _ARTIFACT_BYTES = 500
 # By dsh's error code or the HTTP status. These are the provider's doing, or the set-up's.
-_PROVIDER_FAULTS: dict[str | int | None, str] = {
+_PROVIDER_FAULTS: dict[str | int | None, AgentFault] = {
     **dict.fromkeys(["RATE_LIMIT", "QUOTA", 402, 429], "rate_limit"),
     **dict.fromkeys(["AUTH", "INVALID_CREDENTIAL", "MISSING_CREDENTIAL", 401, 403], "login"),
     **dict.fromkeys(["NO_ADAPTER", "UNKNOWN_MODEL", "TRANSPORT"], "unreachable"),
@@ -53,9 +54,9 @@ class _Claim(Message):
 
 
 class ChildSteps:
-    def __init__(self, learning: Learning, rests: Rests) -> None:
+    def __init__(self, learning: Learning, pauses: Pauses) -> None:
         self._learning = learning
-        self._rests = rests
+        self._pauses = pauses
         self._slots: WeakValueDictionary[str, anyio.Semaphore] = WeakValueDictionary()
 
     async def run(self, live: LiveOrchestration, name: str) -> Step:
@@ -103,9 +104,7 @@ class ChildSteps:
             return step.undone("aborted", "SAGE_CHILD_ABORTED", "The child was stopped.", "nobody")
         error = child.error or ChildError()
         if fault := _PROVIDER_FAULTS.get(error.code) or _PROVIDER_FAULTS.get(error.status):
-            with live.saving():
-                async with self._learning.transaction() as tx:
-                    await self._rests.begin(tx, step.agent_id, fault)
+            await self._pauses.rest(step.agent_id, fault)
         elif child.started:
             step = replace(step, judged_by="evidence")
         cause = error.message or f"The child stopped with `{child.stop_reason}` and no result."

@@ -3,27 +3,23 @@
 import anyio
 from msgspec.structs import replace
 
-from dsh_sidecar.learning.verdicts import run_cost
+from dsh_sidecar.learning.attempts import Hire
 from dsh_sidecar.orchestration import prompts
-from dsh_sidecar.orchestration.lanes import Lanes, in_lane
 from dsh_sidecar.orchestration.live import LiveOrchestration
 from dsh_sidecar.orchestration.records import Step
 from dsh_sidecar.orchestration.state import State
 from dsh_sidecar.orchestration.submission import POLICY_VIOLATION, Submission
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.rpc import Submitter
 from dsh_sidecar.protocol.runs import Origin, Run, StartRun
 from dsh_sidecar.protocol.sage import UNNAMED_TASK
 from dsh_sidecar.protocol.settings import RunSettings
-from dsh_sidecar.runs.supervisor import Supervisor
-from dsh_sidecar.store.database import Database
-from dsh_sidecar.store.runs import id_for_request
+from dsh_sidecar.runs.service import Runs
 
 
 class LaneSteps:
-    def __init__(self, runs: Supervisor, lanes: Lanes, database: Database) -> None:
+    def __init__(self, runs: Runs) -> None:
         self._runs = runs
-        self._lanes = lanes
-        self._database = database
 
     async def check(self, state: State, submission: Submission) -> None:
         """Raises what would keep a run of this round from starting."""
@@ -34,14 +30,17 @@ class LaneSteps:
                 and not (step.result or step.run_id)
             ):
                 submission.check_credentials()
-                self._runs.check(in_lane(_request(state, submission, step), lane), submission.environ or {})
+                await self._runs.check(
+                    _request(state, submission, step),
+                    submission.submitter or Submitter(),
+                    submission.config.agents,
+                )
 
     async def run(self, live: LiveOrchestration, name: str) -> Step:
         """The key is the run's `requestId`, so a daemon that restarts finds the run and starts no second one."""
         state, step = live.state, live.state.step(name)
         try:
-            run_id = step.run_id or await id_for_request(self._database, step.key)
-            run = await (self._runs.get(run_id) if run_id else self._start(live, name))
+            run = await self._runs.started_for(step.key) or await self._start(live, name)
         except SidecarError as error:
             if error.code == POLICY_VIOLATION:
                 return step.undone("blocked", error.code, error.message)
@@ -64,12 +63,13 @@ class LaneSteps:
         if state.conclusion:
             return None
         submission, step = state.submission, state.step(name)
-        lane = submission.permitted(step, state.task)
+        submission.permitted(step, state.task)
         live.begin_step(step)
-        with live.saving():
-            await self._lanes.declare(lane, submission.config)
         return await self._runs.start(
-            in_lane(_request(state, submission, step), lane), submission.environ or {}
+            _request(state, submission, step),
+            submission.submitter or Submitter(),
+            submission.config.agents,
+            hired=Hire(state.plan_of(step), state.brief.learner),
         )
 
     async def _follow_cost(self, live: LiveOrchestration, name: str, run_id: str) -> None:
@@ -88,9 +88,7 @@ class LaneSteps:
 
 
 def _with_cost(state: State, name: str, run: Run) -> Step:
-    step = state.step(name)
-    lane = state.submission.agent(step.agent_id)
-    return replace(step, cost=run_cost(run, lane.token_prices if lane else None))
+    return replace(state.step(name), cost=run.usage.cost_usd)
 
 
 def _request(state: State, submission: Submission, step: Step) -> StartRun:
@@ -105,7 +103,8 @@ def _request(state: State, submission: Submission, step: Step) -> StartRun:
         label=None if task_id == UNNAMED_TASK else f"{task_id}: {step.requirement}",
         request_id=step.key,
         origin=Origin(session_id=params.session_id, route_id=state.route_id),
-        **{name: getattr(params, name) for name in RunSettings.__struct_fields__},
+        lane=step.agent_id,
+        **{name: getattr(params, name) for name in RunSettings.__struct_fields__ if name != "lane"},
     )
 
 

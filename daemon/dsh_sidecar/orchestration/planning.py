@@ -1,8 +1,7 @@
 """Finds the plan that a call asks for, among those that its caller can run."""
 
 from dsh_sidecar.clock import now_ms
-from dsh_sidecar.learning.rests import without
-from dsh_sidecar.learning.routes import NO_ROUTE, Routes, has_unskilled_owner, new_route_id
+from dsh_sidecar.learning.routes import NO_ROUTE, Routes, has_unskilled_owner, new_route_id, without
 from dsh_sidecar.orchestration.logs import KeptRoutes
 from dsh_sidecar.orchestration.records import Brief, Round, reread
 from dsh_sidecar.orchestration.state import State

@@ -30,12 +30,10 @@ from dsh_sidecar.protocol.orchestration import (
     OrchestrationRef,
 )
 from dsh_sidecar.protocol.rpc import Caller
-from dsh_sidecar.protocol.runs import Run
 from dsh_sidecar.protocol.sage import Decision, RouteInput, Task
 from dsh_sidecar.runs.feed import KEPT_FINISHED
 from dsh_sidecar.sage.validation import check_config
 from dsh_sidecar.store import orchestrations as table
-from dsh_sidecar.store.lanes import Card
 from dsh_sidecar.throttle import Throttle
 
 log = logging.getLogger(__name__)
@@ -155,16 +153,6 @@ class Orchestrations:
                 "SAGE_ROUTE_OUTCOME_INVALID",
                 f"Route {route_id} is still being run. Report it once it has ended.",
             )
-
-    def card_for_step(self, run: Run) -> Card | None:
-        if live := self._held.get(run.origin.route_id or ""):
-            state, lane = live.state, live.state.submission.agent(run.origin.lane or "")
-            for step in state.steps.values():
-                # The run's id is written down after it starts, and a crash can come between the two.
-                is_starting = step.agent_id == run.origin.lane and not (step.run_id or step.result)
-                if step.run_id == run.run_id or is_starting:
-                    return Card(state.brief.learner, state.plan_of(step), lane.token_prices if lane else None)
-        return None
 
     def _live(self, state: State) -> LiveOrchestration:
         return LiveOrchestration(state, self._logs, self._journal, self._announce)

@@ -10,9 +10,9 @@ from dsh_sidecar.clock import now_ms
 from dsh_sidecar.orchestration.records import Step, Submitted, reread, without_credentials
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.orchestration import Orchestrate
-from dsh_sidecar.protocol.rpc import Caller
+from dsh_sidecar.protocol.rpc import Caller, Submitter
 from dsh_sidecar.protocol.sage import Agent, SageConfig, Task
-from dsh_sidecar.runs.environment import credentials_in, inherited
+from dsh_sidecar.runs.environment import split_environment
 
 POLICY_VIOLATION = "SAGE_ORCHESTRATION_POLICY_VIOLATION"
 
@@ -24,12 +24,14 @@ class Submission:
     params: Orchestrate
     config: SageConfig
     missing: list[str]
-    environ: dict[str, str] | None = None
+    submitter: Submitter | None = None
 
     @classmethod
     def recalled(cls, record: Submitted) -> "Submission":
         params, config = reread(record.params, Orchestrate), reread(record.config, SageConfig)
-        return cls(params, config, record.env_names, record.environ)
+        return cls(
+            params, config, record.env_names, None if record.environ is None else Submitter(record.environ)
+        )
 
     def record(self) -> Submitted:
         """All of it that may be written down."""
@@ -37,8 +39,8 @@ class Submission:
         params = msgspec.to_builtins(
             replace(self.params, task=None, bids=[], state=None, config=None, env={})
         )
-        # A proxy's address can hold a password.
-        environ = None if credentials_in(self.environ or {}) else self.environ
+        split = split_environment(self.submitter.env, {}, self.params.pass_env) if self.submitter else None
+        environ = split.plain if split and not split.credentials else None
         names = sorted({*lane_names, *self.params.env, *self.missing})
         return Submitted(now_ms(), params, config, names, environ)
 
@@ -66,7 +68,7 @@ class Submission:
         given = {*params.env, *(name for agent in config.agents for name in agent.env)}
         # From a caller that states everything anew, a variable that is absent was removed on purpose.
         missing = [] if is_restated else [name for name in self.missing if name not in given]
-        return Submission(params, config, missing, inherited(caller.environ()))
+        return Submission(params, config, missing, caller.submitter())
 
     @property
     def caller_id(self) -> str:
@@ -74,7 +76,7 @@ class Submission:
 
     @property
     def can_start_runs(self) -> bool:
-        return self.environ is not None and not self.missing
+        return self.submitter is not None and not self.missing
 
     def check_credentials(self) -> None:
         if names := ", ".join(self.missing):

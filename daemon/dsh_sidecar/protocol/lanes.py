@@ -19,6 +19,8 @@ class Hold(Message):
     text: str = ""
     # The lanes, the variables or the run that it waits for.
     names: list[str] = field(default_factory=list)
+    # Nothing but `resume` is sure to end it.
+    needs_person: bool = False
 
 
 class PauseQueue(Params):

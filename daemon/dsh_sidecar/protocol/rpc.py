@@ -8,6 +8,7 @@ from msgspec import UNSET, Raw, UnsetType
 
 from dsh_sidecar.protocol.base import Message, Params
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.stored import Stored
 
 PROTOCOL_VERSION = 1
 MAX_REQUEST_BYTES = 8 * 1024 * 1024
@@ -65,11 +66,26 @@ class Method(msgspec.Struct, Generic[P, R], frozen=True):
         return Endpoint(self, handler)
 
 
+class Submitter(Stored):
+    """What a run inherits. `limits` are the soft and the hard one, by the number of the resource."""
+
+    env: dict[str, str] = msgspec.field(default_factory=dict)
+    umask: int = 0o022
+    nice: int = 0
+    limits: dict[int, tuple[int, int]] = msgspec.field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"Submitter(env_names={list(self.env)})"
+
+    def with_env(self, env: dict[str, str]) -> "Submitter":
+        return msgspec.structs.replace(self, env=env)
+
+
 class Caller(Protocol):
     """One client's connection. A handler is cancelled when its client vanishes."""
 
-    def environ(self) -> dict[str, str]:
-        """The environment that the client's process was started with, credentials included."""
+    def submitter(self) -> Submitter:
+        """What the client's process would pass on to a child, credentials included."""
 
     async def notify(self, method: Method[P, Any], params: P) -> None:
         """Waits while the client is behind in reading. Raises CLIENT_GONE."""

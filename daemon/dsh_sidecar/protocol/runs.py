@@ -174,7 +174,7 @@ class Run(Message):
     goal: str = ""
     # The top of the work tree that holds `cwd`.
     repository: str = ""
-    # Null only for a run from before workspaces.
+    # Null while it waits for the run that it follows, and for a run from before workspaces.
     base: Base | None = None
     lane: str | None = None
     attempts: list[Attempt] = field(default_factory=list)
@@ -287,7 +287,7 @@ class WatchRuns(Params):
     run_id: Name | None = None
 
 
-class RunList(Message):
+class RunList(Message, omit_defaults=True):
     """`pendingReview` counts all the runs that await review, listed or not."""
 
     runs: list[Run]
@@ -308,7 +308,7 @@ class CleanRuns(Params):
 
 
 class Leftovers(Message):
-    """What baro left in one repository. None of it is deleted."""
+    """Unmerged work of a removed run that nobody reviewed. `branches` are its refs, which are not deleted."""
 
     repository: str
     worktrees: list[str]

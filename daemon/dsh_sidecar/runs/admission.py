@@ -1,53 +1,94 @@
 """Makes a run exist, so that a crash at any line leaves either a whole run or none.
 
-The row comes first, as `admitting`, so that no keeper is ever unknown. It turns `live` once the
-keeper holds its orders, and only then is the client told. A new daemon discards `admitting` rows.
+The row comes first, as `admitting`, so that nothing is made that is not known of. It turns `live` once the
+base is pinned and the credentials are handed over, and only then is the client told. A new daemon
+discards `admitting` rows.
 """
 
 import contextlib
-import os
+from collections.abc import Awaitable, Callable
 
 import msgspec
 
-from dsh_sidecar.baro.command import GOAL_FILE_FLAG
+from dsh_sidecar.git.repository import open_repository
 from dsh_sidecar.keeper import contract
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.protocol.runs import Run
-from dsh_sidecar.runs.folder import GOAL, REQUEST, RESULT, RunFolder
-from dsh_sidecar.runs.keeper_link import KeeperLink, start_keeper
-from dsh_sidecar.runs.request import Launch, Request
-from dsh_sidecar.settings.files import Config
+from dsh_sidecar.runs.archive import Archive
+from dsh_sidecar.runs.folder import REQUEST, Folder
+from dsh_sidecar.runs.homecoming import workspaces_dir
+from dsh_sidecar.runs.jobs import Job
+from dsh_sidecar.runs.left_out import is_quick_to_count, uncommitted_changes
+from dsh_sidecar.runs.lifecycle import Course, Queued
+from dsh_sidecar.runs.records import Request, Snapshot, Trail
+from dsh_sidecar.runs.request import Proposal
+from dsh_sidecar.runs.vault import Vault
 from dsh_sidecar.store import runs as table
-from dsh_sidecar.store.database import Database
+from dsh_sidecar.workspaces.bases import fix_base, forget
+from dsh_sidecar.workspaces.records import FixedBase
+
+# Pins what a run starts from, and gives its first course.
+Beginning = Callable[[Proposal], Awaitable[Course]]
 
 
-async def admit(
-    database: Database, folder: RunFolder, request: Request, launch: Launch, config: Config, *, by_file: bool
-) -> KeeperLink:
-    async with database.transaction() as tx:
-        await table.insert(tx, _row(request, "admitting"))
-    link = None
+async def from_its_base(proposal: Proposal) -> Course:
+    repository = proposal.repository
+    base = await fix_base(repository, proposal.request.run_id, proposal.base, proposal.env)
+    is_counted = proposal.base == "head" and is_quick_to_count(repository)
+    warnings = await uncommitted_changes(repository, proposal.env) if is_counted else []
+    return Course(Queued(), Trail(base), Snapshot(warnings=warnings))
+
+
+def refuse_to_push_a_snapshot(request: Request, base: FixedBase | None) -> None:
+    if base and base.is_snapshot and request.settings().pushes:
+        raise SidecarError(
+            "BASE_INVALID",
+            "The base holds uncommitted changes, and those are never pushed. Commit them, or start from `head`.",
+        )
+
+
+async def admit(archive: Archive, vault: Vault, proposal: Proposal, beginning: Beginning) -> Course:
+    request = proposal.request
+    if not proposal.repository.is_present:
+        request.repository = proposal.repository = await open_repository(request.cwd, proposal.env)
+    async with archive.database.transaction() as tx:
+        await archive.insert(tx, request)
     try:
-        link = _set_up(folder, request, launch, config, by_file=by_file)
-        async with database.transaction() as tx:
-            await table.mark_live(tx, request.run_id)
+        course = await beginning(proposal)
+        refuse_to_push_a_snapshot(request, course.trail.base)
+        course.surroundings = msgspec.Raw(msgspec.json.encode(proposal.surroundings))
+        _make_folder(archive, request)
+        vault.put(request.run_id, proposal.credentials)
+        async with archive.database.transaction() as tx:
+            await archive.save_course(tx, request, course)
+            await archive.index(tx, [(request, None)])
     except SidecarError:
+        vault.drop(request.run_id)
         with contextlib.suppress(SidecarError):
-            await _discard(database, folder, request, link or KeeperLink(folder))
+            await _discard(archive, request)
         raise
-    return link
+    return course
 
 
-def _set_up(
-    folder: RunFolder, request: Request, launch: Launch, config: Config, *, by_file: bool
-) -> KeeperLink:
+async def recover(archive: Archive) -> list[tuple[Request, Course]]:
+    """The runs that an earlier daemon acknowledged and did not finish, oldest first."""
+    await archive.restore()
+    live = []
+    for row in await table.unfinished(archive.database):
+        request = archive.request_of(row)
+        if row.state == "live":
+            live.append((request, archive.course_of(row, request)))
+        else:
+            await _discard(archive, request)
+    return live
+
+
+def _make_folder(archive: Archive, request: Request) -> None:
+    folder = archive.folder(request.run_id)
     try:
+        Folder(workspaces_dir()).create()
         folder.create()
+        folder.write(contract.STREAM, b"")
         folder.write(REQUEST, msgspec.json.encode(request))
-        if by_file:
-            folder.write(GOAL, request.start.goal.encode())
-        launch.argv += [GOAL_FILE_FLAG, folder.file(GOAL)] if by_file else ["--", request.start.goal]
-        return start_keeper(folder, request, launch, output_cap=int(config.max_output_mb * 1e6))
     except OSError as error:
         raise SidecarError(
             "STORE_UNAVAILABLE",
@@ -56,56 +97,10 @@ def _set_up(
         ) from error
 
 
-async def _discard(database: Database, folder: RunFolder, request: Request, link: KeeperLink) -> None:
-    link.send(contract.STOP, b"cancelled")
-    while link.is_alive():
-        await link.wait_for_news()
-    await link.reap()
-    link.close()
-    folder.remove()
-    async with database.transaction() as tx:
+async def _discard(archive: Archive, request: Request) -> None:
+    await Job(request.run_id, archive.folder(request.run_id)).clear()
+    if request.repository:
+        with contextlib.suppress(SidecarError):
+            await forget(request.repository, request.run_id, request.tools)
+    async with archive.database.transaction() as tx:
         await table.delete(tx, [request.run_id])
-
-
-async def recover(database: Database, runs_dir: str) -> list[Request]:
-    """The runs that an earlier daemon acknowledged and did not finish, oldest first."""
-    if await table.is_empty(database) and os.path.isdir(runs_dir):
-        await _rebuild(database, runs_dir)
-    live = []
-    for state, raw in await table.unfinished(database):
-        request = database.decode(raw, Request)
-        if state == "live":
-            live.append(request)
-        else:
-            folder = RunFolder(runs_dir, request.run_id)
-            await _discard(database, folder, request, KeeperLink(folder))
-    return live
-
-
-async def _rebuild(database: Database, runs_dir: str) -> None:
-    """Fills a new database from the folders, after the old one was damaged or deleted."""
-    folders = [RunFolder(runs_dir, entry.name) for entry in os.scandir(runs_dir) if entry.is_dir()]
-    # A folder under another name is somebody's copy.
-    found = [
-        (request, folder)
-        for folder in folders
-        if (request := folder.load(REQUEST, Request)) and os.path.basename(folder.path) == request.run_id
-    ]
-    async with database.transaction() as tx:
-        for request, folder in sorted(found, key=lambda pair: pair[0].created_at):
-            await table.insert(tx, _row(request, "live"))
-            if run := folder.load(RESULT, Run):
-                await table.mark_finished(tx, run, folder.tidy())
-
-
-def _row(request: Request, state: str) -> table.RunRow:
-    start = request.start
-    return table.RunRow(
-        request.run_id,
-        start.request_id,
-        state,
-        start.cwd,
-        start.origin.session_id,
-        request.created_at,
-        msgspec.json.encode(request),
-    )

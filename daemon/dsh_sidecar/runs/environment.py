@@ -176,16 +176,3 @@ def _check_entry(name: str, value: str) -> None:
             "ENV_INVALID",
             f"`env` entry {name[:80]!r} is over Linux's limit of 128 KiB. Put it in a file, and pass the path.",
         )
-
-
-def run_environment(submitter: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
-    split = split_environment(submitter, env)
-    return split.plain | split.credentials
-
-
-def inherited(submitter: Mapping[str, str]) -> dict[str, str]:
-    return run_environment(submitter, {})
-
-
-def credentials_in(environment: Mapping[str, str]) -> list[str]:
-    return secrets_in({name: value for name, value in environment.items() if is_credential(name, value)})

@@ -35,6 +35,10 @@ class Watcher:
     def __exit__(self, *exception: object) -> None:
         self._feed.watchers.discard(self)
 
+    def wake(self) -> None:
+        if self._run_id is None:
+            self._has_unread.set()
+
     def note(self, run_id: str, view: View) -> None:
         if self._run_id in (None, run_id):
             self._is_too_far_behind |= len(self._unread) >= _MAX_UNREAD
@@ -68,6 +72,18 @@ class Feed:
         self._live.pop(run.run_id, None)
         self._finished.append(run)
         self._tell(run.run_id, lambda: run)
+
+    def amended(self, run: Run) -> None:
+        """A finished run's review has changed. One that has left the feed is told, but does not come back."""
+        self._finished = deque(
+            (run if each.run_id == run.run_id else each for each in self._finished), KEPT_FINISHED
+        )
+        self._tell(run.run_id, lambda: run)
+
+    def nudge(self) -> None:
+        """Something beside the runs has changed, such as a lane's pause."""
+        for watcher in self.watchers:
+            watcher.wake()
 
     def forget(self, run_ids: list[str]) -> None:
         self._finished = deque((run for run in self._finished if run.run_id not in run_ids), KEPT_FINISHED)

@@ -1,108 +1,162 @@
-"""Checks what a client asks for, and settles it into a request that holds no credential."""
+"""Checks what a client asks for, and parts it into a request that can be stored and the credentials that cannot."""
 
-import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-import anyio
 import msgspec
 
 from dsh_sidecar.baro import command
-from dsh_sidecar.clock import now_ms
-from dsh_sidecar.keeper.contract import FORMAT
-from dsh_sidecar.programs import ProgramError, run_program
-from dsh_sidecar.protocol.base import Message
+from dsh_sidecar.clock import boot_id, now_ms
+from dsh_sidecar.git.repository import Repository, find_repository
+from dsh_sidecar.lanes.catalog import Declared, implied_name, lanes_for
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.rpc import Submitter
 from dsh_sidecar.protocol.runs import StartRun
-from dsh_sidecar.runs import git
-from dsh_sidecar.runs.environment import credentials_in, run_environment
+from dsh_sidecar.protocol.sage import Agent
+from dsh_sidecar.runs.baro_launch import takes_goal_file
+from dsh_sidecar.runs.environment import (
+    Environment,
+    is_credential,
+    refuse_secrets,
+    secrets_in,
+    split_environment,
+)
+from dsh_sidecar.runs.launcher import Surroundings
+from dsh_sidecar.runs.records import FORMAT, Request, Requester, RunLane
+from dsh_sidecar.runs.vault import Credentials
 from dsh_sidecar.settings.files import Config
-from dsh_sidecar.settings.layers import layer_of, resolve
+from dsh_sidecar.settings.layers import Layer, Settings, layer_of, resolve
 from dsh_sidecar.settings.programs import find_program
 from dsh_sidecar.text import one_line
+from dsh_sidecar.workspaces.bases import check_base
 
 _LABEL_LENGTH = 80
-# A shorter value, such as the password `postgres`, may be in a goal as an ordinary word.
-_DISTINCTIVE_LENGTH = 12
-_HELP_TIMEOUT = 15
+_TOOL_VARIABLES = (
+    "PATH",
+    "HOME",
+    "XDG_CONFIG_HOME",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
+)
 
 
-class Request(Message, kw_only=True):
-    """`start` has its defaults filled in and `env` emptied. `search_path` and `home` are the submitter's."""
+@dataclass(repr=False)
+class Proposal:
+    """A run that could be admitted. `base` is `head`, `working` or a revision, and `env` is for git."""
 
-    format: int
-    run_id: str
-    created_at: int
-    start: StartRun
-    env_names: list[str]
-    work_tree: str
-    search_path: str
-    home: str | None
-
-    def tool_environment(self) -> dict[str, str]:
-        """For git and other programs that we run on the run's behalf."""
-        return {"PATH": self.search_path} | ({"HOME": self.home} if self.home else {})
-
-
-class Launch(msgspec.Struct):
-    """What only the keeper may hold."""
-
-    argv: list[str]
+    request: Request
+    settings: Settings
+    repository: Repository
+    base: str
+    surroundings: Surroundings
+    credentials: Credentials
     env: dict[str, str]
-    credentials: list[str]
-
-    def __repr__(self) -> str:
-        return f"Launch({self.argv[0]!r})"
 
 
-def settle(start: StartRun, submitter_env: Mapping[str, str], config: Config) -> tuple[Request, Launch]:
+async def propose(start: StartRun, submitter: Submitter, agents: Sequence[Agent], config: Config) -> Proposal:
     """Raises, with the cause and the next step, before anything exists that would need undoing."""
-    goal = command.checked_goal(start.goal)
-    cwd = _checked_directory(start.cwd)
-    env = run_environment(submitter_env, start.env)
-    search_path = env.get("PATH", os.defpath)
-    settings = resolve([layer_of(config), layer_of(start)])
-    program, args = find_program(settings.command, search_path), settings.args
-    flags = command.flags(args, cwd=cwd, local_only=settings.local_only)
-    credentials = credentials_in(env)
-    _refuse_credentials({"goal": goal, "label": start.label or "", "args": " ".join(args)}, credentials)
-    settled = msgspec.structs.replace(
-        start,
-        goal=goal,
-        cwd=cwd,
-        label=one_line((start.label or "").strip() or goal, _LABEL_LENGTH),
-        command=program,
-        args=args,
-        env={},
-        dispose_grace_ms=settings.dispose_grace_ms,
-        question_timeout_ms=settings.question_timeout_ms,
-        timeout_ms=settings.timeout_ms,
-        max_cost_usd=settings.max_cost_usd,
-    )
+    goal, cwd = command.checked_goal(start.goal), _checked_directory(start.cwd)
+    if start.after and start.base:
+        raise SidecarError("INVALID_PARAMS", "`after` starts from another run's work, so leave `base` out.")
+    env = split_environment(submitter.env, start.env).plain
+    repository = await find_repository(cwd, env)
+    layers = [layer_of(each) for each in (config, *config.tables_for(_places(repository)), start)]
+    settings = resolve(layers)
+    lanes = _lanes(start, settings, agents, config)
+    environments = {}
+    for lane in lanes:
+        in_lane = resolve([*layers, *lane.layers])
+        environments[lane.name] = split_environment(
+            submitter.env, in_lane.env, in_lane.pass_env, pushes=in_lane.pushes
+        )
+        await _check_lane(start, goal, cwd, in_lane, environments[lane.name])
+    is_callers_own = start.origin.route_id or (start.origin.session_id and not start.origin.background)
+    base = settings.base or ("working" if is_callers_own and not settings.pushes else "head")
+    await check_base(repository, base, env)
+
+    shared = environments[lanes[0].name].plain.items()
+    common = {
+        name: value
+        for name, value in shared
+        if all(each.plain.get(name) == value for each in environments.values())
+    }
+    added = {name: dict(each.plain.items() - common.items()) for name, each in environments.items()}
     request = Request(
         format=FORMAT,
         run_id=os.urandom(6).hex(),
         created_at=now_ms(),
-        start=settled,
-        env_names=sorted(start.env),
-        work_tree=git.work_tree_of(cwd),
-        search_path=search_path,
-        home=env.get("HOME"),
+        goal=goal,
+        label=one_line((start.label or "").strip() or goal, _LABEL_LENGTH),
+        cwd=cwd,
+        project=repository.main,
+        layers=list(map(_storable, layers)),
+        lanes=[_run_lane(lane, environments[lane.name]) for lane in lanes],
+        tools={name: env[name] for name in _TOOL_VARIABLES if name in env},
+        origin=Requester(*msgspec.structs.astuple(start.origin)),
+        request_id=start.request_id,
+        repository=repository,
+        env_names=sorted({*start.env, *(name for lane in lanes if lane.card for name in lane.card.env)}),
+        withheld=sorted({name for each in environments.values() for name in each.withheld}),
+        boot_id=boot_id(),
     )
-    return request, Launch([program, *flags], {"BARO_RUN_ID": request.run_id} | env, credentials)
+    credentials = {name: each.credentials for name, each in environments.items() if each.credentials}
+    return Proposal(
+        request, settings, repository, base, Surroundings(submitter.with_env(common), added), credentials, env
+    )
 
 
-async def needs_goal_file(request: Request, launch: Launch) -> bool:
-    """Whether the goal is too long for an argument. Raises if this baro has no other way to take it."""
-    goal = request.start.goal
-    if len(goal) <= command.MAX_ARGUMENT_GOAL:
-        return False
-    # baro's version number is unreliable, so its help is asked instead.
-    with anyio.move_on_after(_HELP_TIMEOUT), contextlib.suppress(ProgramError):
-        usage = await run_program([launch.argv[0], "--help"], cwd=request.start.cwd, env=launch.env)
-        if command.GOAL_FILE_FLAG in usage.text:
-            return True
-    raise command.goal_too_long(goal, command.MAX_ARGUMENT_GOAL)
+def _lanes(start: StartRun, settings: Settings, agents: Sequence[Agent], config: Config) -> list[Declared]:
+    # `origin.lane` only names what the caller's own flags do, so it need not be declared.
+    if start.origin.lane and not start.lane and start.origin.lane not in config.lanes:
+        return [Declared(start.origin.lane)]
+    named = start.lane or start.origin.lane or settings.lane
+    return lanes_for(config.lanes, agents, implied=implied_name(settings.args), named=named)
+
+
+async def _check_lane(
+    start: StartRun, goal: str, cwd: str, settings: Settings, environment: Environment
+) -> None:
+    texts = {
+        "goal": goal,
+        "label": start.label,
+        "args": " ".join(settings.args),
+        "setup": settings.setup,
+        "check": settings.check,
+    }
+    refuse_secrets({name: text for name, text in texts.items() if text}, secrets_in(environment.credentials))
+    command.flags(settings.args, cwd=cwd, local_only=settings.local_only)
+    program = find_program(settings.command, environment.plain.get("PATH", os.defpath))
+    if len(goal) > command.MAX_ARGUMENT_GOAL and not await takes_goal_file(program, environment.plain):
+        raise command.goal_too_long(goal, command.MAX_ARGUMENT_GOAL)
+
+
+def _run_lane(lane: Declared, environment: Environment) -> RunLane:
+    return RunLane(
+        name=lane.name,
+        layers=list(map(_storable, lane.layers)),
+        prices=(lane.prices.input, lane.prices.output) if lane.prices else None,
+        max_runs=lane.max_runs,
+        card=_storable(msgspec.to_builtins(lane.card)) if lane.card else None,
+        credential_names=sorted(environment.credentials),
+    )
+
+
+def _storable(layer: Mapping[str, object]) -> Layer:
+    env = layer.get("env")
+    plain = (
+        {name: value for name, value in env.items() if not is_credential(name, value)}
+        if isinstance(env, dict)
+        else {}
+    )
+    return {**layer, "env": plain}
+
+
+def _places(repository: Repository) -> list[str]:
+    """What a `[repos]` table may name, the most general first."""
+    parts = repository.subdirectory.split("/") if repository.subdirectory else []
+    return [repository.main, *("/".join([repository.top, *parts[:depth]]) for depth in range(len(parts) + 1))]
 
 
 def _checked_directory(cwd: str) -> str:
@@ -114,13 +168,3 @@ def _checked_directory(cwd: str) -> str:
     if not os.access(cwd, os.W_OK | os.X_OK):
         raise SidecarError("CWD_INVALID", f"{shown} is not writable. Change its permissions, or `cwd`.")
     return cwd.rstrip("/") or "/"
-
-
-def _refuse_credentials(fields: dict[str, str], credentials: list[str]) -> None:
-    for name, text in fields.items():
-        if any(len(credential) >= _DISTINCTIVE_LENGTH and credential in text for credential in credentials):
-            raise SidecarError(
-                "CREDENTIAL_EXPOSED",
-                f"`{name}` holds a credential from `env`, and would be saved and shown by `ps`. "
-                "Name the variable instead of its value.",
-            )

@@ -1,52 +1,81 @@
-"""Removes old finished runs, and lists what baro left behind."""
+"""Removes old finished runs. Work that awaits review is never among them."""
 
-from collections.abc import AsyncIterator
+import contextlib
+import logging
+import math
 
 import anyio
 
 from dsh_sidecar.clock import now_ms
-from dsh_sidecar.protocol.runs import Leftovers
-from dsh_sidecar.runs.folder import RunFolder
-from dsh_sidecar.runs.git import Repository
-from dsh_sidecar.runs.request import Request
+from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.runs import Cleaned, Leftovers
+from dsh_sidecar.runs.archive import Archive, FinishedRun
+from dsh_sidecar.runs.feed import Feed
+from dsh_sidecar.runs.homecoming import clear_workspaces
+from dsh_sidecar.settings.files import CurrentConfig
+from dsh_sidecar.store import history
 from dsh_sidecar.store import runs as table
-from dsh_sidecar.store.database import Database
+from dsh_sidecar.workspaces.bases import forget
+
+log = logging.getLogger(__name__)
 
 _DAY_MS = 86_400_000
 _BATCH = 200
+_INTERVAL = 60
 # Someone may be about to read a run that has just ended, however large it is.
 _SIZE_GRACE_MS = 60_000
 
 
-async def remove_expired(
-    database: Database, runs_dir: str, *, days: float, megabytes: float
-) -> AsyncIterator[dict[str, int]]:
-    """Oldest first, by age and then by total size. Yields each batch of ids with their sizes."""
-    excess = await table.finished_bytes(database) - megabytes * 1e6
-    now = now_ms()
-    while True:
-        batch = {}
-        for run_id, finished_at, size in await table.oldest_finished(database, _BATCH):
-            age = now - finished_at
-            if age >= days * _DAY_MS or (excess > 0 and age > _SIZE_GRACE_MS):
-                batch[run_id] = size
-                excess -= size
-        if not batch:
-            return
-        # Folders go first. That frees room on a full disk, and after a crash the rows lead here again.
-        for run_id in batch:
-            RunFolder(runs_dir, run_id).remove()
-            await anyio.lowlevel.checkpoint()
-        async with database.transaction() as tx:
-            await table.delete(tx, list(batch))
-        yield batch
+class Retention:
+    def __init__(self, archive: Archive, feed: Feed, config: CurrentConfig) -> None:
+        self._archive = archive
+        self._feed = feed
+        self._config = config
+        self._lock = anyio.Lock()
+        self._applied_at = -math.inf
 
+    async def apply_if_due(self) -> None:
+        if anyio.current_time() >= self._applied_at + _INTERVAL:
+            self._applied_at = anyio.current_time()
+            try:
+                await self.apply(None)
+            except SidecarError as error:
+                log.warning("retention.failed", extra={"cause": error.message})
 
-async def find_leftovers(database: Database, *, busy_trees: list[str]) -> list[Leftovers]:
-    """A live run's worktrees are not leftovers, so its repository is passed over."""
-    requests = [database.decode(raw, Request) for raw in await table.one_request_per_directory(database)]
-    by_tree = {request.work_tree: request for request in requests if request.work_tree not in busy_trees}
-    found = [
-        await Repository(tree, request.tool_environment()).leftovers() for tree, request in by_tree.items()
-    ]
-    return [leftovers for leftovers in found if leftovers.worktrees or leftovers.branches]
+    async def apply(self, days: float | None) -> Cleaned:
+        """Oldest first, by age and then by total size."""
+        database, config, cleaned = self._archive.database, self._config.value, Cleaned(0, 0, [])
+        longest = (config.retention_days if days is None else days) * _DAY_MS
+        async with self._lock:
+            excess, now = await table.finished_bytes(database) - config.retention_mb * 1e6, now_ms()
+            while True:
+                batch = []
+                for run_id, settled_at, size in await table.longest_settled(database, _BATCH):
+                    if now - settled_at >= longest or (excess > 0 and now - settled_at > _SIZE_GRACE_MS):
+                        batch.append(run_id)
+                        excess -= size
+                        cleaned.bytes_freed += size
+                if not batch:
+                    return cleaned
+                # Folders go first. That frees room on a full disk, and after a crash the rows lead here again.
+                for run_id in batch:
+                    cleaned.leftovers += await self._remove(await self._archive.find_finished(run_id))
+                with contextlib.suppress(OSError):
+                    await history.archive(database, batch)
+                async with database.transaction() as tx:
+                    await table.delete(tx, batch)
+                self._feed.forget(batch)
+                cleaned.runs_removed += len(batch)
+
+    async def _remove(self, run: FinishedRun) -> list[Leftovers]:
+        """Unmerged work that nobody has reviewed stays in the repository, and is returned."""
+        request, result = run
+        self._archive.folder(request.run_id).remove()
+        if not request.repository:
+            return []
+        await clear_workspaces(request.run_id, None)
+        if result.trail.extras and not result.reviewed_at:
+            return [Leftovers(request.project, [], result.trail.extras)]
+        with contextlib.suppress(SidecarError):
+            await forget(request.repository, request.run_id, request.tools)
+        return []

@@ -8,7 +8,8 @@ from dsh_sidecar.baro.fold import fold, fold_after_stop
 from dsh_sidecar.baro.state import Folded
 from dsh_sidecar.clock import now_ms
 from dsh_sidecar.keeper import contract
-from dsh_sidecar.runs.folder import CHECKPOINT, KeeperStatus, RunFolder
+from dsh_sidecar.runs.folder import CHECKPOINT, Folder
+from dsh_sidecar.runs.jobs import KeeperStatus
 
 _BLOCK_BYTES = 96 * 1024
 # Bounds what a new daemon must fold again.
@@ -24,7 +25,7 @@ class _Checkpoint(Struct):
 
 
 class StreamReader:
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: Folder) -> None:
         self._folder = folder
         saved = folder.load(CHECKPOINT, _Checkpoint)
         if not saved or saved.version != __version__ or saved.offset > folder.size(contract.STREAM):

@@ -1,292 +1,188 @@
-"""Owns every live run, and answers for the finished ones."""
+"""Takes each live run through its lifecycle: do the state's step, store the next state, tell the observer."""
 
-import builtins
 import logging
-import math
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
-from typing import Literal
+from typing import Protocol
 
 import aiosqlite
 import anyio
-import msgspec
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
+from dsh_sidecar.baro.verdict import Verdict
+from dsh_sidecar.clock import boot_id, now_ms
+from dsh_sidecar.lanes.service import Lanes
+from dsh_sidecar.programs import UMASK
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.protocol.runs import Cleaned, ListRuns, Origin, RetryRun, Run, StartRun
-from dsh_sidecar.runs import admission, retention
-from dsh_sidecar.runs.feed import KEPT_FINISHED, Feed
-from dsh_sidecar.runs.folder import RESULT, RunFolder
-from dsh_sidecar.runs.keeper_link import KeeperLink
+from dsh_sidecar.runs import judging, snapshots
+from dsh_sidecar.runs.archive import Archive, FinishedRun
+from dsh_sidecar.runs.attempt import AttemptSteps
+from dsh_sidecar.runs.concluding import conclude, result_of
+from dsh_sidecar.runs.follow_ups import follow
+from dsh_sidecar.runs.homecoming import clear_workspaces
+from dsh_sidecar.runs.jobs import kill_strays
+from dsh_sidecar.runs.lifecycle import (
+    Attempting,
+    Checking,
+    Concluding,
+    Course,
+    Finished,
+    Following,
+    Preparing,
+    Queued,
+    SettingUp,
+    Working,
+)
 from dsh_sidecar.runs.live import LiveRun
-from dsh_sidecar.runs.notify import notify
-from dsh_sidecar.runs.queue import next_to_begin
-from dsh_sidecar.runs.request import Request, needs_goal_file, settle
-from dsh_sidecar.settings.files import Config, load_config
-from dsh_sidecar.store import runs as table
-from dsh_sidecar.store.database import Database
+from dsh_sidecar.runs.queue import Queue
+from dsh_sidecar.runs.records import ClosedAttempt, Request
+from dsh_sidecar.runs.vault import Vault
+from dsh_sidecar.settings.files import CurrentConfig
+from dsh_sidecar.text import one_line
 
 log = logging.getLogger(__name__)
 
-_RETRY_PAUSE = 2
-_RETENTION_INTERVAL = 60
+_TRIES, _RETRY_PAUSE = 3, 1
 
 
-class _Entry:
-    """A run that the database does not hold as finished yet. On a full disk it may have its result."""
+class Observer(Protocol):
+    async def recording(self, tx: aiosqlite.Connection, request: Request, attempt: ClosedAttempt) -> None:
+        """Called inside the transaction that stores an attempt's end, and so exactly once for each."""
 
-    def __init__(self, live: LiveRun) -> None:
-        self.live = live
-        self.result: Run | None = None
-        self.has_ended = anyio.Event()
-
-    def view(self) -> Run:
-        return self.result if self.result and self.has_ended.is_set() else self.live.view()
+    def changed(self, run: LiveRun) -> None:
+        """Called after that, and whenever else the run shows something new."""
 
 
 class Supervisor:
-    def __init__(self, database: Database, config: Config, tasks: TaskGroup) -> None:
-        self.feed = Feed()
-        # Called inside the transaction that records an outcome, and so exactly once for each run.
-        self.on_finish: builtins.list[Callable[[aiosqlite.Connection, Run], Awaitable[None]]] = []
-        self.expect_duration: Callable[[Origin, str], int | None] = lambda origin, cwd: None
-        self._database = database
-        self._runs_dir = table.folder_of_runs(database)
+    def __init__(
+        self,
+        runs: dict[str, LiveRun],
+        archive: Archive,
+        lanes: Lanes,
+        vault: Vault,
+        config: CurrentConfig,
+        observer: Observer,
+        tasks: TaskGroup,
+    ) -> None:
+        self.queue = Queue(runs.values(), lanes, vault, config, observer.changed)
+        self._runs = runs
+        self._archive = archive
+        self._lanes = lanes
+        self._vault = vault
         self._config = config
+        self._observer = observer
         self._tasks = tasks
-        self._entries: dict[str, _Entry] = {}
-        self._admitting = anyio.Lock(fast_acquire=True)
-        self._cleaning = anyio.Lock()
-        self._cleaned_at = -math.inf
+        self._checkouts: dict[str, anyio.Lock] = {}
 
-    async def reattach(self) -> None:
-        """Takes over what earlier daemons left. Call it once, before serving."""
-        requests = await admission.recover(self._database, self._runs_dir)
-        for run in await table.last_finished(self._database, KEPT_FINISHED):
-            self.feed.finished(run)
-        for request in requests:
-            folder = RunFolder(self._runs_dir, request.run_id)
-            live = self._adopt(request, folder, KeeperLink(folder))
-            if live.has_begun:
-                self._tasks.start_soon(live.begin)
-        self._advance_queue()
-        self._tasks.start_soon(self._apply_retention)
-
-    def check(self, start: StartRun, submitter_env: Mapping[str, str]) -> None:
-        settle(start, submitter_env, load_config())
-
-    async def start(self, start: StartRun, submitter_env: Mapping[str, str]) -> Run:
-        if known := await self._started_before(start):
-            return known
-        self._config = load_config()
-        request, launch = settle(start, submitter_env, self._config)
-        by_file = await needs_goal_file(request, launch)
-        async with self._admitting:
-            if known := await self._started_before(start):
-                return known
-            if sum(not live.has_begun for live in self._unfinished()) >= self._config.max_queued:
-                raise SidecarError(
-                    "QUEUE_FULL",
-                    f"{self._config.max_queued} runs are queued already. Wait, cancel some, or raise `maxQueued`.",
-                )
-            folder = RunFolder(self._runs_dir, request.run_id)
-            with anyio.CancelScope(shield=True):
-                link = await admission.admit(
-                    self._database, folder, request, launch, self._config, by_file=by_file
-                )
-            live = self._adopt(request, folder, link)
-            log.info("run.admitted", extra={"run": live.run_id, "cwd": request.start.cwd})
-            self._advance_queue()
-            return live.view()
-
-    async def retry(self, retry: RetryRun, submitter_env: Mapping[str, str]) -> Run:
-        """Starts a finished run's goal again, with its settings. Credentials were not kept."""
-        run = await self.get(retry.run_id)
-        if run.state != "finished":
-            raise SidecarError(
-                "RUN_NOT_FINISHED", f"Run {run.run_id} is {run.state}. Wait for it, or cancel it."
-            )
-        if missing := ", ".join(name for name in run.env_names if name not in retry.env):
-            raise SidecarError(
-                "ENV_INVALID", f"The run had {missing} in `env`, and values are not kept. Set them again."
-            )
-        earlier = self._database.decode(await table.request_of(self._database, run.run_id), Request).start
-        again = msgspec.structs.replace(
-            earlier, env=retry.env, request_id=retry.request_id, origin=Origin(lane=run.origin.lane)
+    def adopt(self, request: Request, course: Course) -> LiveRun:
+        """Call `queue.advance` afterwards."""
+        run = LiveRun(request, self._archive.folder(request.run_id), course, self._config.value)
+        course.snapshot.expected_ms = self._lanes.expected_ms(
+            [lane.name for lane in request.lanes], request.cwd
         )
-        return await self.start(again, submitter_env)
+        # Whoever waited for it went with the reboot. With `autoContinue` off, only the queue goes on.
+        if request.boot_id not in (None, boot_id()) and not request.origin.background:
+            run.stop("interrupted")
+        self._runs[run.run_id] = run
+        self._observer.changed(run)
+        self._tasks.start_soon(self._supervise, run)
+        return run
 
-    async def get(self, run_id: str) -> Run:
-        found = await self._find(run_id)
-        return found if isinstance(found, Run) else found.view()
-
-    async def wait(self, run_id: str) -> Run:
-        found = await self._find(run_id)
-        if isinstance(found, Run):
-            return found
-        await found.has_ended.wait()
-        return found.view()
-
-    async def cancel(self, run_id: str) -> Run:
-        with anyio.CancelScope(shield=True):
-            found = await self._find(run_id)
-        if isinstance(found, _Entry):
-            found.live.stop("cancelled")
-        return await self.wait(run_id)
-
-    async def answer(self, run_id: str, text: str) -> Run:
-        live = await self._steerable(run_id, text)
-        live.answer(text)
-        self._publish(live)
-        return live.view()
-
-    async def send(self, run_id: str, story_id: str, text: str) -> Run:
-        live = await self._steerable(run_id, text)
-        live.send(story_id, text)
-        return live.view()
-
-    async def list(self, query: ListRuns) -> builtins.list[Run]:
-        # Taken before the query, so that a run which finishes during it is not missed.
-        entries = dict(self._entries)
-        runs = []
-        for run_id, stored in await table.page(self._database, query):
-            entry = entries.get(run_id) or self._entries.get(run_id)
-            run = stored or (entry.view() if entry else None)
-            if run and (query.state in (None, run.state) or (query.state == "live" and not run.outcome)):
-                runs.append(msgspec.structs.replace(run, stories=[], milestones=[]) if query.brief else run)
-        return runs[: query.limit]
-
-    async def clean(self, older_than_days: float | None) -> Cleaned:
-        self._config = load_config()
-        busy_trees = [live.request.work_tree for live in self._unfinished()]
-        leftovers = await retention.find_leftovers(self._database, busy_trees=busy_trees)
-        removed = await self._remove_expired(
-            self._config.retention_days if older_than_days is None else older_than_days
-        )
-        return Cleaned(len(removed), sum(removed.values()), leftovers)
-
-    def close(self) -> None:
-        for entry in self._entries.values():
-            entry.live.link.close()
-
-    async def _started_before(self, start: StartRun) -> Run | None:
-        run_id = start.request_id and await table.id_for_request(self._database, start.request_id)
-        return await self.get(run_id) if run_id else None
-
-    async def _find(self, prefix: str) -> _Entry | Run:
-        while not (entry := self._entries.get(prefix)):
-            prefix, stored = await table.find(self._database, prefix)
-            if stored:
-                return stored
-            # The run was just then being admitted or recorded.
-        return entry
-
-    async def _steerable(self, run_id: str, text: str) -> LiveRun:
-        if not text.strip():
-            raise SidecarError("INVALID_PARAMS", "`text` is blank, and baro would ignore it. Say something.")
-        found = await self._find(run_id)
-        if isinstance(found, Run) or found.result:
-            raise SidecarError(
-                "RUN_FINISHED", f"Run {run_id} has finished. `dsh-sidecar retry` starts it again."
-            )
-        return found.live
-
-    def _unfinished(self) -> builtins.list[LiveRun]:
-        return [entry.live for entry in self._entries.values() if not entry.has_ended.is_set()]
-
-    def _publish(self, live: LiveRun) -> None:
-        self.feed.changed(live.run_id, live.view)
-
-    def _adopt(self, request: Request, folder: RunFolder, link: KeeperLink) -> LiveRun:
-        live = LiveRun(request, folder, link, self._config)
-        live.expected_ms = self.expect_duration(request.start.origin, request.start.cwd)
-        entry = self._entries[live.run_id] = _Entry(live)
-        self._publish(live)
-        self._tasks.start_soon(self._supervise, entry)
-        return live
-
-    def _advance_queue(self) -> None:
-        runs = self._unfinished()
-        busy_trees = [live.request.work_tree for live in runs if live.has_begun]
-        waiting = [(live, live.request.work_tree) for live in runs if not live.has_begun]
-        for live in next_to_begin(waiting, busy_trees, self._config.max_runs):
-            live.has_begun = True
-            self._publish(live)
-            self._tasks.start_soon(live.begin)
-
-    async def _supervise(self, entry: _Entry) -> None:
-        live = entry.live
-        while True:
-            try:
-                if not entry.result:
-                    await live.follow(
-                        lambda: self._publish(live), lambda: self._notify("question", live.view())
-                    )
-                    entry.result = await live.conclude()
-                await self._record(entry, entry.result)
-                break
-            except Exception:
-                # The evidence stays in the run's folder, so trying again loses nothing.
-                log.exception("run.supervision_failed", extra={"run": live.run_id})
+    async def _supervise(self, run: LiveRun) -> None:
+        UMASK.set(run.surroundings().submitter.umask)
+        recorded = len(run.course.trail.attempts)
+        while not isinstance(run.course.state, Finished):
+            course = await self._next_course(run)
+            # No process is started that a new daemon would not know of. An outcome does not wait for the disk.
+            while not (is_saved := await self._save(run, course, recorded)):
+                if run.stop_cause or not isinstance(course.state, Attempting):
+                    break
                 await anyio.sleep(_RETRY_PAUSE)
-        del self._entries[live.run_id]
-        await self._apply_retention()
+            if is_saved:
+                recorded = len(course.trail.attempts)
+            run.become(course)
+            self.queue.advance()
+            self._observer.changed(run)
+        self._vault.drop(run.run_id)
+        run.has_ended.set()
+        while not is_saved:
+            await anyio.sleep(_RETRY_PAUSE)
+            is_saved = await self._save(run, run.course, recorded)
+        del self._runs[run.run_id]
 
-    async def _record(self, entry: _Entry, run: Run) -> None:
-        live = entry.live
-        try:
-            live.folder.keep(RESULT, run)
-            async with self._database.transaction() as tx:
-                await table.mark_finished(tx, run, live.folder.tidy())
-                for record in self.on_finish:
-                    await record(tx, run)
-        finally:
-            # The caller gets the outcome even while the disk refuses it.
-            if not entry.has_ended.is_set():
-                self._announce(entry, run)
-                await live.link.reap()
-
-    def _announce(self, entry: _Entry, run: Run) -> None:
-        entry.has_ended.set()
-        entry.live.link.close()
-        self.feed.finished(run)
-        log.info(
-            "run.finished", extra={"run": run.run_id, "outcome": run.outcome and run.outcome.classification}
-        )
-        self._notify("finished", run)
-        self._advance_queue()
-
-    def _notify(self, event: Literal["finished", "question"], run: Run) -> None:
-        if self._config.notify:
-            self._tasks.start_soon(notify, self._config.notify, event, run)
-
-    async def _apply_retention(self) -> None:
-        if anyio.current_time() >= self._cleaned_at + _RETENTION_INTERVAL:
-            self._cleaned_at = anyio.current_time()
+    async def _next_course(self, run: LiveRun) -> Course:
+        for tries_left in reversed(range(_TRIES)):
             try:
-                await self._remove_expired(self._config.retention_days)
-            except SidecarError as error:
-                log.warning("retention.failed", extra={"cause": error.message})
+                return await self._step(run)
+            except Exception as error:
+                log.exception("run.step_failed", extra={"run": run.run_id})
+                if not tries_left:
+                    return await self._give_up(run, error)
+            # The evidence stays in the run's folder, so trying again loses nothing.
+            await anyio.sleep(_RETRY_PAUSE)
+            run.become(run.course)
+        raise AssertionError
 
-    async def _remove_expired(self, days: float) -> dict[str, int]:
-        removed: dict[str, int] = {}
-        async with self._cleaning:
-            batches = retention.remove_expired(
-                self._database, self._runs_dir, days=days, megabytes=self._config.retention_mb
-            )
-            async for batch in batches:
-                self.feed.forget([*batch])
-                removed |= batch
-        return removed
+    async def _step(self, run: LiveRun) -> Course:
+        match state := run.course.state:
+            case Following():
+                return await follow(run, self._runs.get(state.after), state.after, self._archive)
+            case Queued():
+                return await self._wait_for_turn(run)
+            case Preparing():
+                return await self._attempt(run, state).prepare()
+            case SettingUp():
+                return await self._attempt(run, state).set_up(state.workspace)
+            case Working(workspace=None):
+                # A run of format 1 works in the user's checkout, where there is room for one at a time.
+                return await self._attempt(run, state).work_in_checkout(
+                    self._checkouts.setdefault(run.request.project, anyio.Lock())
+                )
+            case Working():
+                return await self._attempt(run, state).work(state.workspace)
+            case Checking():
+                return await self._attempt(run, state).check(state)
+        return await conclude(run, self._vault)
 
+    def _attempt(self, run: LiveRun, state: Attempting) -> AttemptSteps:
+        return AttemptSteps(
+            run, state.turn, self._lanes, self._vault, self._config.value, lambda: self._observer.changed(run)
+        )
 
-@asynccontextmanager
-async def open_supervisor(database: Database, config: Config) -> AsyncIterator[Supervisor]:
-    """Leaving lets go of the runs without stopping them."""
-    async with anyio.create_task_group() as tasks:
-        supervisor = Supervisor(database, config, tasks)
+    async def _wait_for_turn(self, run: LiveRun) -> Course:
+        await run.wait_for_turn()
+        course = run.course
+        if run.stop_cause or not run.turn:
+            verdict = judging.stopped(run.stop_cause or "interrupted", "while it was queued")
+            return course.moved(Concluding(), replace(course.trail, verdict=verdict))
+        snapshot = snapshots.for_next_attempt(course.snapshot, course.trail.merged, now_ms())
+        return course.moved(Preparing(run.turn), snapshot=snapshot)
+
+    async def _give_up(self, run: LiveRun, error: Exception) -> Course:
+        """Ends the run with its workspace kept, so that it holds up neither its caller nor the queue."""
+        await kill_strays(run.run_id)
+        course, cause = run.course, error.message if isinstance(error, SidecarError) else repr(error)
+        reason = (
+            f"dsh-sidecar could not go on with the run: {one_line(cause, 300)} The daemon's log has more."
+        )
+        workspace = course.state.workspace if isinstance(course.state, Working) else course.trail.stranded
+        trail = replace(course.trail, verdict=Verdict("failed", reason), stranded=workspace)
+        if isinstance(course.state, Concluding):
+            return course.moved(Finished(result_of(course.snapshot, trail)), trail)
+        return course.moved(Concluding(), trail)
+
+    async def _save(self, run: LiveRun, course: Course, recorded: int) -> bool:
+        """`recorded` counts the attempts that are stored already. A workspace goes only once its end is stored."""
         try:
-            yield supervisor
-        finally:
-            tasks.cancel_scope.cancel()
-    supervisor.close()
+            async with self._archive.database.transaction() as tx:
+                if isinstance(course.state, Finished):
+                    await self._archive.save_result(tx, FinishedRun(run.request, course.state.result))
+                else:
+                    await self._archive.save_course(tx, run.request, course)
+                for attempt in course.trail.attempts[recorded:]:
+                    await self._observer.recording(tx, run.request, attempt)
+        except SidecarError as error:
+            log.warning("run.not_saved", extra={"run": run.run_id, "cause": error.message})
+            return False
+        if not isinstance(course.state, Attempting):
+            await clear_workspaces(run.run_id, course.trail)
+        return True

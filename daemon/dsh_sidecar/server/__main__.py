@@ -13,6 +13,7 @@ import sys
 
 import anyio
 
+from dsh_sidecar.keeper import tree
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.server.daemon import serve
 from dsh_sidecar.server.logs import start_logging
@@ -22,15 +23,14 @@ log = logging.getLogger(__name__)
 
 # Starting again cannot help with these, and the unit does not restart on their exit code.
 _PERMANENT = ("CONFIG_INVALID", "FILE_INVALID", "STORE_TOO_NEW")
+_HARMFUL_LIMITS = (resource.RLIMIT_CPU, resource.RLIMIT_AS, resource.RLIMIT_DATA, resource.RLIMIT_FSIZE)
 _WANTED_DESCRIPTORS = 16384
 
 
 def main() -> int:
     is_on_demand = "--on-demand" in sys.argv
     inherited = inherited_listener()
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _WANTED_DESCRIPTORS)), hard))
+    _shed_inheritance()
     os.chdir("/")
     # The router's arrays are small, so a pool of threads would only cost memory.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -57,6 +57,19 @@ def main() -> int:
         report(f"{error.code}\n{error.message}")
         return 2 if error.code in _PERMANENT else 1
     return 0
+
+
+def _shed_inheritance() -> None:
+    """Whoever needs the daemon first starts it, and that may be any shell, or an agent of one of its runs."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    os.umask(0o022)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    limits = dict.fromkeys(_HARMFUL_LIMITS, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+    limits[resource.RLIMIT_NOFILE] = max(soft, _WANTED_DESCRIPTORS), max(hard, _WANTED_DESCRIPTORS)
+    tree.take_limits(limits, nice=0)
+    tree.leave_any_run()
 
 
 def _first_cause(error: BaseException) -> BaseException:

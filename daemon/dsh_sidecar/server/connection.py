@@ -14,7 +14,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from msgspec import UNSET, Raw
 
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.protocol.rpc import MAX_REQUEST_BYTES, Endpoint, Envelope, Fault, Method, P, R
+from dsh_sidecar.protocol.rpc import MAX_REQUEST_BYTES, Endpoint, Envelope, Fault, Method, P, R, Submitter
 from dsh_sidecar.server import peer
 from dsh_sidecar.server.parsing import parse_envelope, parse_params
 
@@ -58,8 +58,8 @@ class Connection:
             self._outbox.close()
             self._unsent.close()
 
-    def environ(self) -> dict[str, str]:
-        return peer.environ(self._socket)
+    def submitter(self) -> Submitter:
+        return peer.submitter(self._socket)
 
     async def notify(self, method: Method[P, Any], params: P) -> None:
         await self._send(method=method.name, params=params)

@@ -64,3 +64,14 @@ def _converted(table: object, kind: type[msgspec.Struct], place: str) -> msgspec
     except msgspec.ValidationError as error:
         keys = f". The keys are: {', '.join(kind.__struct_encode_fields__)}"
         raise msgspec.ValidationError(f"{place}{error}{keys * ('unknown field' in str(error))}") from None
+
+
+class CurrentConfig:
+    """The file as it was last read. It is read again for each new run."""
+
+    def __init__(self) -> None:
+        self.value = load_config()
+
+    def reload(self) -> Config:
+        self.value = load_config()
+        return self.value

@@ -29,6 +29,10 @@ class Settings(RunSettings, kw_only=True, forbid_unknown_fields=False):
     auto_continue: bool = True
     copy_ignored_mb: float = 2000
 
+    @property
+    def pushes(self) -> bool:
+        return not (self.local_only or "--local-only" in self.args)
+
 
 def layer_of(written: Invocation) -> Layer:
     """The run settings that `written` sets, whatever else it carries."""
@@ -51,8 +55,10 @@ def resolve(layers: Iterable[Mapping[str, Any]]) -> Settings:
 
 
 def flag_value(args: list[str], flag: str) -> str | None:
-    words = next((words for name, words in _by_flag(args) if name == flag), None)
-    return (words and (words[0].partition("=")[2] or next(iter(words[1:]), None))) or None
+    for name, (first, *values) in _by_flag(args):
+        if name == flag:
+            return first.partition("=")[2] or next(iter(values), None)
+    return None
 
 
 def _merge_args(earlier: list[str], later: list[str]) -> list[str]:

@@ -1,44 +1,39 @@
-"""The tables of what is known of each lane apart from its skill: its card, its rest, its recent runs."""
+"""The tables of what is known of each lane apart from its skill: its pause, and how long its runs took."""
+
+from typing import Literal, NamedTuple
 
 import aiosqlite
-import msgspec
 
-from dsh_sidecar.protocol.base import Message
-from dsh_sidecar.protocol.routing import Resting
-from dsh_sidecar.protocol.sage import TokenPrices
-from dsh_sidecar.sage.evidence import PlanRecord
 from dsh_sidecar.store.database import Database
 
 KEPT_DURATIONS = 500
 
-
-class Card(Message):
-    """What a lane was hired for and at what price, which is what its run is measured against."""
-
-    learner: str
-    plan: PlanRecord
-    prices: TokenPrices | None
+# Only a dsh subagent can be `unreachable`.
+AgentFault = Literal["rate_limit", "login", "unreachable"]
 
 
-async def cards(database: Database) -> dict[str, Card]:
-    rows = await database.rows("SELECT lane, CAST(card AS BLOB) FROM sage_lanes")
-    return {lane: database.decode(card, Card) for lane, card in rows}
+class Pause(NamedTuple):
+    """Without `until` it lasts until a person ends it. `strikes` counts the refusals in a row."""
+
+    reason: AgentFault | Literal["paused"]
+    since: int
+    until: int | None = None
+    strikes: int = 1
+
+    def is_over(self, now: int) -> bool:
+        return self.until is not None and self.until <= now
 
 
-async def save_card(tx: aiosqlite.Connection, lane: str, card: Card) -> None:
-    await tx.execute("REPLACE INTO sage_lanes VALUES (?, ?)", (lane, msgspec.json.encode(card)))
+async def pauses(database: Database) -> dict[str, Pause]:
+    return {name: Pause(*rest) for name, *rest in await database.rows("SELECT * FROM pauses")}
 
 
-async def rests(database: Database) -> list[Resting]:
-    return [Resting(*row) for row in await database.rows("SELECT agent_id, cause, until FROM sage_rests")]
+async def save_pause(tx: aiosqlite.Connection, name: str, pause: Pause) -> None:
+    await tx.execute("REPLACE INTO pauses VALUES (?, ?, ?, ?, ?)", (name, *pause))
 
 
-async def save_rest(tx: aiosqlite.Connection, rest: Resting) -> None:
-    await tx.execute("REPLACE INTO sage_rests VALUES (?, ?, ?)", msgspec.structs.astuple(rest))
-
-
-async def delete_rest(tx: aiosqlite.Connection, agent_id: str) -> None:
-    await tx.execute("DELETE FROM sage_rests WHERE agent_id = ?", (agent_id,))
+async def delete_pauses(tx: aiosqlite.Connection, names: list[str]) -> None:
+    await tx.executemany("DELETE FROM pauses WHERE name = ?", [(name,) for name in names])
 
 
 async def durations(database: Database) -> list[tuple[str, str, int]]:

@@ -1,54 +1,67 @@
-"""The `runs` table."""
+"""The `runs` table, whose records are opaque here, and `run_facts`, by which they are found."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import aiosqlite
-import msgspec
 
-from dsh_sidecar.keeper.contract import STREAM
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.protocol.runs import ListRuns, Run
+from dsh_sidecar.protocol.runs import ListRuns
 from dsh_sidecar.store.database import Database
 
-
-def folder_of_runs(database: Database) -> str:
-    return f"{database.path.parent}/runs"
+_ROW = "SELECT run_id, state, request, course, view FROM runs"
 
 
-def _stored_run(database: Database, view: bytes) -> Run:
-    run = database.decode(view, Run)
-    # The state folder may have been moved or restored since the run ended.
-    run.stream_path = f"{folder_of_runs(database)}/{run.run_id}/{STREAM}"
-    return run
+class Row(NamedTuple):
+    """`result` is set once it has finished. A run from before attempts has no `course` while it is live."""
 
-
-class RunRow(msgspec.Struct):
     run_id: str
-    request_id: str | None
     state: str
-    cwd: str
-    session_id: str | None
-    created_at: int
     request: bytes
+    course: bytes | None
+    result: bytes | None
 
 
-async def insert(tx: aiosqlite.Connection, row: RunRow) -> None:
+class Facts(NamedTuple):
+    at: int
+    is_finished: bool
+    is_failed: bool
+    review: str | None
+    settled_at: int | None
+    session_id: str | None
+    repository: str
+    cwd: str
+    words: str
+    run_id: str
+
+
+async def insert(
+    tx: aiosqlite.Connection, run_id: str, request_id: str | None, cwd: str, created_at: int, request: bytes
+) -> None:
     # A refused start whose row could not be deleted must not block its own retry.
-    await tx.execute("DELETE FROM runs WHERE request_id = ? AND state = 'admitting'", (row.request_id,))
+    await tx.execute("DELETE FROM runs WHERE request_id = ? AND state = 'admitting'", (request_id,))
     await tx.execute(
-        "INSERT INTO runs (run_id, request_id, state, cwd, session_id, created_at, request)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?)",
-        msgspec.structs.astuple(row),
+        "INSERT INTO runs (run_id, request_id, state, cwd, created_at, request) VALUES (?, ?, 'admitting', ?, ?, ?)",
+        (run_id, request_id, cwd, created_at, request),
     )
 
 
-async def mark_live(tx: aiosqlite.Connection, run_id: str) -> None:
-    await tx.execute("UPDATE runs SET state = 'live' WHERE run_id = ?", (run_id,))
+async def save_course(tx: aiosqlite.Connection, run_id: str, course: bytes | None) -> None:
+    await tx.execute("UPDATE runs SET state = 'live', course = ? WHERE run_id = ?", (course, run_id))
 
 
-async def mark_finished(tx: aiosqlite.Connection, run: Run, folder_bytes: int) -> None:
-    view = msgspec.json.encode(run)
+async def save_result(
+    tx: aiosqlite.Connection, run_id: str, result: bytes, at: int, folder_bytes: int
+) -> None:
     await tx.execute(
-        "UPDATE runs SET state = 'finished', finished_at = ?, bytes = ?, view = ? WHERE run_id = ?",
-        (run.finished_at, folder_bytes + len(view), view, run.run_id),
+        "UPDATE runs SET state = 'finished', course = NULL, view = ?, finished_at = ?, bytes = ? WHERE run_id = ?",
+        (result, at, folder_bytes + len(result), run_id),
+    )
+
+
+async def save_facts(tx: aiosqlite.Connection, facts: Sequence[Facts]) -> None:
+    await tx.executemany(
+        "REPLACE INTO run_facts SELECT seq, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM runs WHERE run_id = ?", facts
     )
 
 
@@ -60,9 +73,14 @@ async def is_empty(database: Database) -> bool:
     return not await database.rows("SELECT 1 FROM runs LIMIT 1")
 
 
-async def unfinished(database: Database) -> list[tuple[str, bytes]]:
-    """The state and request of each, oldest first."""
-    return await database.rows("SELECT state, request FROM runs WHERE state != 'finished' ORDER BY seq")
+async def unfinished(database: Database) -> list[Row]:
+    return await _rows(database, "WHERE state != 'finished' ORDER BY seq")
+
+
+async def without_facts(database: Database, count: int) -> list[Row]:
+    """Facts are filled in oldest first, so those that lack them are the newest."""
+    newest = "(SELECT coalesce(max(seq), 0) FROM run_facts)"
+    return await _rows(database, f"WHERE seq > {newest} AND state != 'admitting' ORDER BY seq LIMIT ?", count)
 
 
 async def id_for_request(database: Database, request_id: str) -> str | None:
@@ -72,57 +90,56 @@ async def id_for_request(database: Database, request_id: str) -> str | None:
     return rows[0][0] if rows else None
 
 
-async def find(database: Database, prefix: str) -> tuple[str, Run | None]:
-    """The one run whose id starts with `prefix`, and its final view if it has finished."""
-    rows = await database.rows(
-        "SELECT run_id, view FROM runs WHERE run_id >= ?1 AND run_id < ?1 || '~' AND state != 'admitting' LIMIT 2",
-        (prefix,),
+async def find(database: Database, prefix: str) -> Row:
+    """The one run whose id starts with `prefix`."""
+    rows = await _rows(
+        database, "WHERE run_id >= ?1 AND run_id < ?1 || '~' AND state != 'admitting' LIMIT 2", prefix
     )
     if not rows:
         raise SidecarError("RUN_NOT_FOUND", f"There is no run {prefix!r}. `dsh-sidecar status` lists them.")
     if len(rows) > 1:
         raise SidecarError(
-            "RUN_AMBIGUOUS", f"{prefix!r} starts both {rows[0][0]} and {rows[1][0]}. Give more of the id."
+            "RUN_AMBIGUOUS",
+            f"{prefix!r} starts both {rows[0].run_id} and {rows[1].run_id}. Give more of the id.",
         )
-    run_id, view = rows[0]
-    return run_id, view and _stored_run(database, view)
+    return rows[0]
 
 
-async def request_of(database: Database, run_id: str) -> bytes:
-    [(request,)] = await database.rows("SELECT request FROM runs WHERE run_id = ?", (run_id,))
-    return bytes(request)
-
-
-async def page(database: Database, query: ListRuns) -> list[tuple[str, Run | None]]:
-    """Ids and final views, newest first. A live run's state is not stored, so those are not cut to the limit."""
+async def page(database: Database, query: ListRuns) -> list[Row]:
+    """Newest first. A live run's state is not stored, so those are not cut to the limit."""
+    is_live = query.state not in (None, "finished")
     filters = {
-        "cwd = ?": query.cwd and (query.cwd.rstrip("/") or "/"),
+        "instr(cwd || '/', ?) = 1": query.cwd and f"{query.cwd.rstrip('/')}/",
+        "repository = ?": query.repository,
         "session_id = ?": query.session_id,
+        "at >= ?": query.since,
+        "at <= ?": query.until,
+        "review = ?": query.review,
+        "instr(words, ?)": query.text and query.text.casefold(),
         "seq < (SELECT seq FROM runs WHERE run_id = ?)": query.before
-        and (await find(database, query.before))[0],
+        and (await find(database, query.before)).run_id,
     }
     filters = {clause: value for clause, value in filters.items() if value is not None}
-    state, limit = {
-        None: ("state != 'admitting'", query.limit),
-        "finished": ("state = 'finished'", query.limit),
-    }.get(query.state, ("state != 'finished'", -1))
-    brief = "json_set(CAST(view AS TEXT), '$.stories', json('[]'), '$.milestones', json('[]'))"
-    # A damaged view is passed on as it is, for the decoder to find.
-    view = f"CASE WHEN json_valid(CAST(view AS TEXT)) THEN CAST({brief} AS BLOB) ELSE view END"
-    rows = await database.rows(
-        f"SELECT run_id, {view if query.brief else 'view'} FROM runs"
-        f" WHERE {' AND '.join([state, *filters])} ORDER BY seq DESC LIMIT ?",
-        (*filters.values(), limit),
+    flags = {"NOT is_finished": is_live, "is_finished": query.state == "finished", "is_failed": query.failed}
+    where = " AND ".join([*filters, *(flag for flag, is_set in flags.items() if is_set)]) or "1"
+    return await _rows(
+        database,
+        f"WHERE seq IN (SELECT seq FROM run_facts WHERE {where} ORDER BY seq DESC LIMIT ?) ORDER BY seq DESC",
+        *filters.values(),
+        -1 if is_live else query.limit,
     )
-    return [(run_id, view and _stored_run(database, view)) for run_id, view in rows]
 
 
-async def last_finished(database: Database, count: int) -> list[Run]:
+async def count_pending(database: Database) -> int:
+    [(count,)] = await database.rows("SELECT count(*) FROM run_facts WHERE review = 'pending'")
+    return int(count)
+
+
+async def last_finished(database: Database, count: int) -> list[Row]:
     """In the order in which they ended."""
-    rows = await database.rows(
-        "SELECT view FROM runs WHERE finished_at IS NOT NULL ORDER BY finished_at DESC LIMIT ?", (count,)
-    )
-    return [_stored_run(database, view) for (view,) in reversed(rows)]
+    return (await _rows(database, "WHERE finished_at IS NOT NULL ORDER BY finished_at DESC LIMIT ?", count))[
+        ::-1
+    ]
 
 
 async def finished_bytes(database: Database) -> int:
@@ -130,16 +147,14 @@ async def finished_bytes(database: Database) -> int:
     return int(total)
 
 
-async def oldest_finished(database: Database, count: int) -> list[tuple[str, int, int]]:
-    """The id, end and size of each."""
+async def longest_settled(database: Database, count: int) -> list[tuple[str, int, int]]:
+    """The id of each, when it was settled, and its size."""
     return await database.rows(
-        "SELECT run_id, finished_at, bytes FROM runs WHERE finished_at IS NOT NULL ORDER BY finished_at LIMIT ?",
+        "SELECT run_id, settled_at, bytes FROM run_facts JOIN runs USING (seq)"
+        " WHERE settled_at IS NOT NULL ORDER BY settled_at LIMIT ?",
         (count,),
     )
 
 
-async def one_request_per_directory(database: Database) -> list[bytes]:
-    rows = await database.rows(
-        "SELECT request FROM runs WHERE seq IN (SELECT max(seq) FROM runs GROUP BY cwd)"
-    )
-    return [request for (request,) in rows]
+async def _rows(database: Database, clause: str, *params: object) -> list[Row]:
+    return [Row(*row) for row in await database.rows(f"{_ROW} {clause}", params)]
