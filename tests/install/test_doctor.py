@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,9 @@ class Patient:
         for program in ("git", "chmod"):
             (self.bin / program).symlink_to(shutil.which(program))
         (self.bin / "dsh-sidecar").symlink_to(Path(sys.prefix, "bin/dsh-sidecar"))
+        for program in ("claude", "bwrap", "socat"):
+            self.program(program, "exit 1")
+        self.program("dsh", "echo 0.2.1")
         sidecar.env["PATH"] = str(self.bin)
         self.profile = sidecar.home / ".dsh/profiles/web"
         self.plugin = self.profile / "node_modules/dsh-sidecar"
@@ -43,6 +47,10 @@ class Patient:
         found = {one["check"]: one for one in self.examine() if one["status"] == "failure"}
         assert all(one["fix"] for one in found.values())
         return found
+
+    def write_config(self, text):
+        self.sidecar.configure()
+        self.sidecar.config_file.write_text(text)
 
     def apply(self, finding):
         subprocess.run(finding["fix"], shell=True, env=self.sidecar.env, check=True, capture_output=True)
@@ -63,10 +71,14 @@ def patient(sidecar, baro):
 
 
 def test_a_sound_installation_passes_and_baro_is_given_no_goal(patient, baro):
+    (patient.bin / "dsh").unlink()  # The real one, which is slow to start, is then found.
+
     findings = patient.examine()
 
     assert {one["check"]: one["status"] for one in findings} == {
-        **dict.fromkeys(["config", "daemon", "socket", "baro", "git", "dsh", "plugin", "clash"], "ok"),
+        **dict.fromkeys(
+            ["config", "daemon", "socket", "baro", "lane", "git", "dsh", "plugin", "clash"], "ok"
+        ),
         **dict.fromkeys(["units", "linger"], "skipped"),
     }
     assert [one["detail"][:5] for one in findings if one["check"] == "dsh"] == ["0.1.2"]
@@ -81,7 +93,12 @@ def test_missing_broken_and_unsupported_programs_fail_each_with_its_fix(patient)
     done = patient.sidecar.cli("doctor")
 
     assert done.returncode == 1
-    for expected in ("git is not on PATH", "node: not found", "support 0.3.0", "fix: npm install -g baro-ai"):
+    for expected in (
+        "'git' was not found",
+        "node: not found",
+        "support 0.3.0",
+        "fix: npm install -g baro-ai",
+    ):
         assert expected in done.stdout
     assert "\x1b" not in done.stdout
     assert done.stdout.endswith("3 failures, 0 warnings.\n")
@@ -91,6 +108,104 @@ def test_baro_is_looked_for_where_the_config_says(patient):
     patient.sidecar.configure(command="/nowhere/baro")
 
     assert "/nowhere/baro" in patient.failures()["baro"]["detail"]
+
+
+def test_a_command_under_the_home_folder_is_found(patient, baro):
+    (patient.sidecar.home / "mine").symlink_to(baro.command)
+    patient.sidecar.configure(command="~/mine")
+
+    assert patient.failures() == {}
+
+
+@pytest.mark.parametrize(
+    ("config", "check", "cause"),
+    [
+        ('notify = ["notfy-send"]', "notify", "'notfy-send' was not found"),
+        ('lane = "cloud"\n[lanes.claude]', "lane", "The lanes are: claude"),
+        ('[lanes.fine]\n[lanes.odd]\nargs = ["--lm", "codex"]', "lane", "unexpected argument '--lm'"),
+        ('[lanes.odd]\nargs = ["--detach"]', "lane", "odd: Remove --detach"),
+        ('[lanes.odd]\ncommand = "baro-next"', "baro", "'baro-next' was not found"),
+        ('[repos."~/shop"]\nargs = ["--story-llm=pi"]', "lane", "in ~/shop: pi is not on PATH"),
+    ],
+)
+def test_a_setting_that_a_run_would_trip_over_fails(patient, config, check, cause):
+    patient.write_config(config)
+
+    assert any(
+        cause in one["detail"]
+        for one in patient.examine()
+        if (one["check"], one["status"]) == (check, "failure")
+    )
+
+
+def test_a_lanes_flag_replaces_the_common_one(patient):
+    patient.write_config('args = ["--llm", "codex"]\n[lanes.mine]\nargs = ["--llm", "claude"]')
+
+    assert [one["detail"] for one in patient.examine() if one["check"] == "lane"] == ["mine: runs on claude"]
+
+
+def test_only_a_newer_baro_needs_a_sandbox(patient):
+    def faults():
+        return [one["detail"] for one in patient.examine() if one["status"] == "failure"]
+
+    lanes = '[lanes.a]\n[lanes.b]\nargs = ["--llm", "codex"]\n'
+    patient.program("codex", "exit 1")
+    (patient.bin / "socat").unlink()
+    patient.write_config(lanes)
+    patient.program("baro", "echo --llm")
+    assert faults() == []
+
+    patient.program("baro", "echo --llm --base")
+    claude, codex = faults()
+    assert claude.startswith("a: this baro's sandbox needs socat")
+    assert codex.startswith("b: this baro has no sandbox for codex")
+
+    patient.write_config(lanes + 'env = { BARO_UNSAFE_NO_SANDBOX = "1" }')
+    assert faults() == [claude]
+
+
+@pytest.mark.parametrize(
+    ("config", "check", "cause"),
+    [
+        ("{agents: [{agentId: self, skills: {code: 7}, cost: 1, latencyMs: 1}]}", "profile", "skills"),
+        ("{maxCost: 2, env: {KEY: !!js process.env.KEY}}", "profile", "Did you mean `maxCostUsd`"),
+        ("{env: {KEY: sk-in-the-file}", "profile", "not valid YAML, at line"),
+        ("{args: [--lm, codex]}", "lane", "from dsh"),
+    ],
+)
+def test_a_bad_row_in_a_profile_fails(patient, config, check, cause):
+    (patient.profile / "cordis.patch.yml").write_text(f"- id: dsh-sidecar\n  config: {config}\n")
+
+    detail = patient.failures()[check]["detail"]
+
+    assert cause in detail
+    assert "sk-in-the-file" not in detail
+
+
+def test_a_profile_is_read_as_dsh_reads_it(patient):
+    rows = """\
+        - id: another-plugin
+          config: {whatever: !!js 1 + 1}
+        - id: dsh-sidecar
+          config:
+            maxCostUsd: 2e1
+            timeoutMs: !!js 60 * 1000
+            env: {VERBOSE: no, KEY: !!js process.env.KEY}
+    """
+    (patient.profile / "cordis.patch.yml").write_text(textwrap.dedent(rows), "utf-8-sig", newline="\r\n")
+
+    [finding] = [one for one in patient.examine() if one["check"] == "profile"]
+
+    assert (finding["status"], finding["detail"].endswith(": timeoutMs)")) == ("ok", True)
+
+
+def test_an_old_git_fails_and_an_untested_dsh_is_a_warning(patient):
+    patient.program("git", "echo git version 2.25.1")
+    patient.program("dsh", "echo 0.2.2-rc.1")
+
+    found = {one["check"]: one["status"] for one in patient.examine() if one["fix"]}
+
+    assert found == {"git": "failure", "dsh": "warning"}
 
 
 def test_a_bad_config_is_named_and_so_is_the_daemon_that_cannot_start(patient):

@@ -53,8 +53,8 @@ def command(
 
 
 def _patch(diff: Diff, path: str | None) -> bytes:
-    # JSON carries only UTF-8, so other bytes reach us as U+FFFD.
-    if not diff.is_cut and "\ufffd" not in diff.patch:
+    """git is asked for one that could not be sent, being too large or not UTF-8."""
+    if not diff.is_cut:
         return diff.patch.encode()
     command = ["git", "-C", diff.repository, "--literal-pathspecs", "diff-tree", "-p", "-M", "--binary"]
     done = subprocess.run(

@@ -1,12 +1,8 @@
 import sys
 from dataclasses import asdict
 
-from rich.console import Console
-from rich.text import Text
-
 from dsh_sidecar.cli.options import Json
-from dsh_sidecar.cli.output import print_json
-from dsh_sidecar.install.doctor import examine
+from dsh_sidecar.cli.output import print_json, styled
 from dsh_sidecar.install.findings import Finding
 from dsh_sidecar.text import counted, plain
 
@@ -25,6 +21,8 @@ def command(as_json: Json = False) -> None:
 
     Example: dsh-sidecar doctor
     """
+    from dsh_sidecar.install.doctor import examine  # Help and completion load every verb.
+
     findings = []
     for finding in examine():
         findings.append(finding)
@@ -40,7 +38,6 @@ def command(as_json: Json = False) -> None:
 
 def _print_finding(finding: Finding) -> None:
     mark, colour = _LOOKS[finding.status]
-    line = Text.assemble((f"{mark:<6}", colour), f"{finding.check:<8}", plain(finding.detail))
-    Console(soft_wrap=True).print(line)
+    print(f"{styled(f'{mark:<6}', colour)}{finding.check:<9}{plain(finding.detail)}", flush=True)
     if finding.fix:
-        print(plain(f"{'':<14}fix: {finding.fix}"), flush=True)
+        print(plain(f"{'':<15}fix: {finding.fix}"), flush=True)

@@ -51,6 +51,8 @@ def print_orchestration(orchestration: Orchestration, *, as_json: bool) -> None:
         for step in orchestration.requirements
     ]
     print_table(["REQUIREMENT", "AGENT", "STATE", "SCORE", "RUN", "NOTE"], rows)
+    if orchestration.diagnostic:
+        print(plain(f"\n{orchestration.diagnostic}"))
 
 
 def _row(orchestration: Orchestration) -> list[str]:
@@ -61,5 +63,5 @@ def _row(orchestration: Orchestration) -> list[str]:
         f"{states.count('completed')}/{len(states)}",
         duration((orchestration.finished_at or now_ms()) - orchestration.created_at),
         dollars(orchestration.cost),
-        orchestration.task_id,
+        orchestration.title,
     ]

@@ -63,9 +63,8 @@ def print_overview(filters: dict[str, object], *, as_json: bool, finished: int |
     # A run that ended between two calls is in both.
     runs = list({run.run_id: run for run in live.runs + ended}.values())
     if as_json:
-        print_json(
-            {"runs": runs, "orchestrations": plans.orchestrations, "pendingReview": live.pending_review}
-        )
+        pending = {"pendingReview": live.pending_review} if live.pending_review else {}
+        print_json({"runs": runs, "orchestrations": plans.orchestrations, **pending})
         return
     if runs:
         _print_sections(runs, {run.run_id for run in failed})
@@ -76,7 +75,7 @@ def print_overview(filters: dict[str, object], *, as_json: bool, finished: int |
 
         print()
         print_orchestrations(plans.orchestrations)
-    _print_footer(runs, live.pending_review, is_full=is_search and len(ended) == MOST_RUNS)
+    _print_footer(runs, live.pending_review or 0, is_full=is_search and len(ended) == MOST_RUNS)
 
 
 def _print_sections(runs: list[Run], failed: set[str]) -> None:
@@ -97,7 +96,7 @@ def _print_sections(runs: list[Run], failed: set[str]) -> None:
 
 
 def _section(run: Run, failed: set[str]) -> str:
-    waits_for_person = run.question or (run.hold and run.hold.reason in ("login", "credentials"))
+    waits_for_person = run.question or (run.hold and run.hold.needs_person)
     if waits_for_person or run.run_id in failed or describe.landing_refusal(run):
         return "Needs you"
     if not run.outcome:

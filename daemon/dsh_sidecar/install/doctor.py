@@ -6,7 +6,9 @@ from dsh_sidecar import __version__, paths
 from dsh_sidecar.install import programs
 from dsh_sidecar.install.daemon_checks import check_daemon, check_service
 from dsh_sidecar.install.findings import Finding
+from dsh_sidecar.install.lane_checks import check_lanes
 from dsh_sidecar.install.plugin_checks import check_plugins, check_settings_lock
+from dsh_sidecar.install.profile_config import check_profile_configs
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.settings.files import Config, load_config
 
@@ -21,7 +23,11 @@ def examine() -> Iterator[Finding]:
     findings, daemon_version = check_daemon()
     yield from findings
     yield from check_service()
-    yield programs.check_baro(config.command or "baro")
+    profiles = list(check_profile_configs())
+    yield from (finding for finding, _ in profiles)
+    yield from check_lanes(config, [plugin for _, plugin in profiles if plugin])
+    if config.notify:
+        yield programs.check_notify(config.notify)
     yield programs.check_git()
     yield programs.check_dsh()
     yield from check_settings_lock()

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Status = Literal["ok", "skipped", "warning", "failure"]
+
 
 @dataclass(frozen=True)
 class Finding:
     """A `failure` stops something from working. A `warning` may be what the user wants."""
 
     check: str
-    status: Literal["ok", "skipped", "warning", "failure"]
+    status: Status
     detail: str
     fix: str | None = None
