@@ -1,7 +1,6 @@
 """Times workspaces, review and landing beside git alone, and prints a Markdown table."""
 
 import argparse
-import shutil
 import statistics
 import tempfile
 import time
@@ -72,20 +71,21 @@ async def submit(project, count):
 
 
 def making(project, count, rounds):
-    repository, path = project.repository, f"{project.folder}/copy"
-    for _ in range(rounds):
+    """Nothing is deleted between rounds, because ext4 is slow to reuse the places of deleted files."""
+    repository = project.repository
+    for number in range(rounds):
+        path = f"{project.folder}/copy-{number}"
         project.sh("sync")
         with timed(f"git and cp {count}"):
-            project.sh(f"git worktree add -q --detach {path} && cp -a node_modules {path}")
-        project.sh(f"rm -r {path} && git worktree prune && sync")
+            project.sh(f"git worktree add -q --detach {path}-git && cp -a node_modules {path}-git")
+        project.sh("sync")
         base = wait(submit, project, count)
 
-        async def create(base=base):
+        async def create(path=path, base=base):
             with timed(f"create {count}"):
                 await creation.create(repository, path, base, project.env, copy_ignored_mb=2000)
 
         wait(longest_stall, f"stall {count}", create)
-        shutil.rmtree(path)
 
 
 def reviewing(project, count, rounds):
@@ -139,11 +139,9 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     many, few, changed = options.files, options.files // 10, options.files // 8
-    with project_of(20) as project:
-        small(project, options.rounds * 3)
-    with project_of(few) as project:
-        making(project, few, options.rounds)
-    with project_of(many) as project:
+    with project_of(20) as tiny, project_of(few) as middling, project_of(many) as project:
+        small(tiny, options.rounds * 3)
+        making(middling, few, options.rounds)
         making(project, many, options.rounds)
         reviewing(project, changed, options.rounds)
     large = f"A workspace, with {many:,} tracked and {many:,} ignored files"

@@ -4,5 +4,5 @@ from tests.workspaces.project import Project
 
 
 @pytest.fixture
-def project(tmp_path):
+def shop(tmp_path):
     return Project(tmp_path)

@@ -23,27 +23,27 @@ build-backend = "setuptools.build_meta"
 """
 
 
-def install(project, command, cwd=None, path=TOOLS):
-    project.sh(command, cwd, env=os.environ | {"PATH": path, "UV_PYTHON": sys._base_executable})
+def install(shop, command, cwd=None, path=TOOLS):
+    shop.sh(command, cwd, env=os.environ | {"PATH": path, "UV_PYTHON": sys._base_executable})
 
 
-def assert_tests_see_the_work(project, check, file, broken):
+def assert_tests_see_the_work(shop, check, file, broken):
     """As under baro 0.91, as under a newer baro, and as our own check runs."""
-    before = files_in(project.top)
-    attempt = project.start()
-    env = environment_in(attempt.workspace, project.env)
+    before = files_in(shop.top)
+    attempt = shop.start()
+    env = environment_in(attempt.workspace, shop.env)
 
     def passes(cwd=attempt.path):
-        return project.sh(check, cwd, env, check=False).returncode == 0
+        return shop.sh(check, cwd, env, check=False).returncode == 0
 
-    project.inside(attempt, f"export PYTHONDONTWRITEBYTECODE=1; {check}")
+    shop.inside(attempt, f"export PYTHONDONTWRITEBYTECODE=1; {check}")
     write(attempt.path, {file: broken})
     assert not passes()
-    wait(creation.check_out, attempt.workspace, attempt.base.commit, project.env)
+    wait(creation.check_out, attempt.workspace, attempt.base.commit, shop.env)
 
-    integration = project.folder / "tmp/baro-worktrees/run-1/__run"
-    project.git("worktree", "add", "-q", "-b", "baro/goal", str(integration), cwd=attempt.path)
-    final = project.commit({file: broken}, integration)
+    integration = shop.folder / "tmp/baro-worktrees/run-1/__run"
+    shop.git("worktree", "add", "-q", "-b", "baro/goal", str(integration), cwd=attempt.path)
+    final = shop.commit({file: broken}, integration)
     for folder in (
         *attempt.path.glob(".venv"),
         *attempt.path.glob("node_modules"),
@@ -55,9 +55,9 @@ def assert_tests_see_the_work(project, check, file, broken):
 
     # The two versions have one size, and are checked out within a second, which fools Python's cache.
     for commit, is_sound in (attempt.base.commit, True), (final, False):
-        wait(creation.check_out, attempt.workspace, commit, project.env)
+        wait(creation.check_out, attempt.workspace, commit, shop.env)
         assert passes() == is_sound
-    assert files_in(project.top) == before
+    assert files_in(shop.top) == before
     return attempt
 
 
@@ -72,37 +72,37 @@ def assert_tests_see_the_work(project, check, file, broken):
 )
 def test_an_editable_install_imports_the_workspace(tmp_path, package, venv, command):
     rules = ".venv\n*.egg-info\n__pycache__\nuv.lock\n"
-    project = Project(
+    shop = Project(
         tmp_path, {"pyproject.toml": PYPROJECT, f"{package}/__init__.py": SOUND, ".gitignore": rules}
     )
-    install(project, command)
-    project.env |= {"VIRTUAL_ENV": f"{tmp_path}/{venv}", "PATH": f"{tmp_path}/{venv}/bin:{TOOLS}"}
+    install(shop, command)
+    shop.env |= {"VIRTUAL_ENV": f"{tmp_path}/{venv}", "PATH": f"{tmp_path}/{venv}/bin:{TOOLS}"}
     check = '. "$VIRTUAL_ENV/bin/activate" && shop-test && python -P -c "import shop; shop.main()"'
-    assert_tests_see_the_work(project, check, f"{package}/__init__.py", BROKEN)
+    assert_tests_see_the_work(shop, check, f"{package}/__init__.py", BROKEN)
 
 
 def test_an_editable_install_outside_any_virtualenv_is_overridden(tmp_path):
-    project = Project(tmp_path, {"src/shop/__init__.py": SOUND, ".gitignore": "__pycache__\n"})
-    site = project.sh([sys._base_executable, "-m", "site", "--user-site"]).stdout.decode().strip()
-    write(site, {"__editable__.shop-1.pth": f"{project.top}/src\n"})
+    shop = Project(tmp_path, {"src/shop/__init__.py": SOUND, ".gitignore": "__pycache__\n"})
+    site = shop.sh([sys._base_executable, "-m", "site", "--user-site"]).stdout.decode().strip()
+    write(site, {"__editable__.shop-1.pth": f"{shop.top}/src\n"})
     check = f"{sys._base_executable} -B -c 'import shop; shop.main()'"
-    project.sh(check)
-    assert_tests_see_the_work(project, check, "src/shop/__init__.py", BROKEN)
+    shop.sh(check)
+    assert_tests_see_the_work(shop, check, "src/shop/__init__.py", BROKEN)
 
 
 def test_an_install_in_a_storys_tree_does_not_mislead_the_check(tmp_path):
     rules = ".venv\n*.egg-info\n__pycache__\nuv.lock\n"
-    project = Project(
+    shop = Project(
         tmp_path, {"pyproject.toml": PYPROJECT, "src/shop/__init__.py": SOUND, ".gitignore": rules}
     )
-    install(project, "uv venv -q")
-    attempt, story = project.start(), tmp_path / "tmp/baro-worktrees/run-1/S1"
-    project.git("worktree", "add", "-q", str(story), cwd=attempt.path)
-    install(project, f"ln -s {attempt.path}/.venv && uv sync -q", story)
-    broken = project.commit({"src/shop/__init__.py": BROKEN}, attempt.path)
+    install(shop, "uv venv -q")
+    attempt, story = shop.start(), tmp_path / "tmp/baro-worktrees/run-1/S1"
+    shop.git("worktree", "add", "-q", str(story), cwd=attempt.path)
+    install(shop, f"ln -s {attempt.path}/.venv && uv sync -q", story)
+    broken = shop.commit({"src/shop/__init__.py": BROKEN}, attempt.path)
     for commit, code in (broken, 1), (attempt.base.commit, 0):
-        wait(creation.check_out, attempt.workspace, commit, project.env)
-        assert project.inside(attempt, ".venv/bin/shop-test", check=False).returncode == code
+        wait(creation.check_out, attempt.workspace, commit, shop.env)
+        assert shop.inside(attempt, ".venv/bin/shop-test", check=False).returncode == code
 
 
 @pytest.mark.parametrize("manager", ["npm", "pnpm"])
@@ -120,14 +120,12 @@ def test_the_packages_of_a_javascript_workspace_import_the_workspace(tmp_path, m
         "packages/app/test.js": "process.exit(require('sum')(1, 1) === 2 ? 0 : 1)\n",
         ".gitignore": "node_modules\n",
     }
-    project = Project(tmp_path, files)
-    install(project, f"{manager} install --offline" + " --no-audit" * (manager == "npm"), path=pnpm_path)
-    project.commit({})
-    project.env["PATH"] = f"{project.top}/node_modules/.bin:{pnpm_path}"
+    shop = Project(tmp_path, files)
+    install(shop, f"{manager} install --offline" + " --no-audit" * (manager == "npm"), path=pnpm_path)
+    shop.commit({})
+    shop.env["PATH"] = f"{shop.top}/node_modules/.bin:{pnpm_path}"
     broken = "module.exports = (a, b) => a - b\n"
     attempt = assert_tests_see_the_work(
-        project, "node packages/app/test.js || sum-test", "packages/sum/index.js", broken
+        shop, "node packages/app/test.js || sum-test", "packages/sum/index.js", broken
     )
-    assert not project.sh(
-        ["grep", "-rl", f"{project.top}/", "node_modules"], attempt.path, check=False
-    ).stdout
+    assert not shop.sh(["grep", "-rl", f"{shop.top}/", "node_modules"], attempt.path, check=False).stdout

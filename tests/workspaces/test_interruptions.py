@@ -26,8 +26,8 @@ anyio.run(lambda: land(repository, work, dict(os.environ), message="Add it", scr
 """
 
 
-def is_quiet(project):
-    return project.sh("flock -n .git true", check=False).returncode == 0
+def is_quiet(shop):
+    return shop.sh("flock -n .git true", check=False).returncode == 0
 
 
 @pytest.mark.parametrize("wanted", ["head", "working"])
@@ -35,50 +35,50 @@ def is_quiet(project):
     ("step", "is_begun"),
     [("merge-recursive", False), ("diff-tree -r", False), ("update-ref -m", True), ("read-tree -m", True)],
 )
-def test_a_landing_whose_caller_is_killed_is_whole_or_not_begun(project, wanted, step, is_begun):
-    write(project.top, {"notes.txt": "mine\n"})
-    work = project.work({"a.txt": edited(l0="run"), "b.txt": None, "new/c.txt": "c\n"}, wanted)
-    tip = project.commit({"a.txt": edited(l9="user")})
-    before, gate = project.seen(), project.folder / "gate"
+def test_a_landing_whose_caller_is_killed_is_whole_or_not_begun(shop, wanted, step, is_begun):
+    write(shop.top, {"notes.txt": "mine\n"})
+    work = shop.work({"a.txt": edited(l0="run"), "b.txt": None, "new/c.txt": "c\n"}, wanted)
+    tip = shop.commit({"a.txt": edited(l9="user")})
+    before, gate = shop.seen(), shop.folder / "gate"
     # This git waits, at the chosen step, until the caller is dead.
     os.mkfifo(gate)
-    real = project.sh("command -v git").stdout.decode().strip()
+    real = shop.sh("command -v git").stdout.decode().strip()
     script(
-        project.folder / "bin/git",
+        shop.folder / "bin/git",
         f'case "$*" in *"{step}"*) ! [ -p {gate} ] || read go < {gate};; esac\nexec {real} "$@"',
     )
-    env = project.env | {"PATH": f"{project.folder}/bin:{project.env['PATH']}"}
-    scratch = project.folder / "workspaces" / f"landing-{work.run_id}"
-    argv = [sys.executable, "-c", LAND, msgspec.json.encode((project.repository, work)), scratch]
+    env = shop.env | {"PATH": f"{shop.folder}/bin:{shop.env['PATH']}"}
+    scratch = shop.folder / "workspaces" / f"landing-{work.run_id}"
+    argv = [sys.executable, "-c", LAND, msgspec.json.encode((shop.repository, work)), scratch]
     with subprocess.Popen(argv, env=env, start_new_session=True) as caller, open(gate, "w"):
         os.killpg(caller.pid, signal.SIGKILL)
         caller.wait()
         gate.unlink()
-    until(lambda: is_quiet(project))
-    after_kill = project.seen()
+    until(lambda: is_quiet(shop))
+    after_kill = shop.seen()
 
-    landed = project.land(work)
+    landed = shop.land(work)
 
-    assert after_kill == (project.seen() if is_begun else before)
-    assert project.read("a.txt") == edited(l0="run", l9="user")
-    assert project.land(work) == landed
-    assert project.git("rev-list", "--count", "--first-parent", f"{tip}..main") == str(int(wanted == "head"))
-    assert not project.seen()["litter"]
+    assert after_kill == (shop.seen() if is_begun else before)
+    assert shop.read("a.txt") == edited(l0="run", l9="user")
+    assert shop.land(work) == landed
+    assert shop.git("rev-list", "--count", "--first-parent", f"{tip}..main") == str(int(wanted == "head"))
+    assert not shop.seen()["litter"]
 
 
 @pytest.mark.parametrize(("first", "then"), [("main", "other"), ("other", "main")])
-def test_a_switch_at_the_last_moment_still_leaves_branch_and_files_together(project, first, then):
-    work = project.work({"c.txt": "c\n"})
-    project.sh(f"git branch other && git switch -q {first}")
-    real = project.sh("command -v git").stdout.decode().strip()
+def test_a_switch_at_the_last_moment_still_leaves_branch_and_files_together(shop, first, then):
+    work = shop.work({"c.txt": "c\n"})
+    shop.sh(f"git branch other && git switch -q {first}")
+    real = shop.sh("command -v git").stdout.decode().strip()
     script(
-        project.folder / "bin/git",
+        shop.folder / "bin/git",
         f'case "$*" in *commit-tree*) {real} switch -q {then};; esac\nexec {real} "$@"',
     )
-    project.env["PATH"] = f"{project.folder}/bin:{project.env['PATH']}"
-    project.land(work)
-    assert project.git("rev-parse", "main", "other").split() == [work.commit, work.base.commit]
-    assert project.git("status", "--porcelain", "--branch") == f"## {then}"
+    shop.env["PATH"] = f"{shop.folder}/bin:{shop.env['PATH']}"
+    shop.land(work)
+    assert shop.git("rev-parse", "main", "other").split() == [work.commit, work.base.commit]
+    assert shop.git("status", "--porcelain", "--branch") == f"## {then}"
 
 
 @pytest.fixture
@@ -93,38 +93,38 @@ def small_disk(tmp_path):
 
 
 @pytest.mark.parametrize("wanted", ["head", "working"])
-def test_however_little_space_is_left_a_landing_is_whole_or_not_begun(project, small_disk, wanted):
-    project.git("clone", "-q", ".", str(small_disk / "shop"))
-    project.move_to(small_disk / "shop")
-    write(project.top, {"notes.txt": "mine\n"})
-    work = project.work({"a.txt": "run\n" * 5000, "b.txt": None, "new/c.txt": "c\n" * 10_000}, wanted)
-    before, refusals = project.seen(), 0
-    project.sh("cat /dev/zero > ../filler", check=False)
+def test_however_little_space_is_left_a_landing_is_whole_or_not_begun(shop, small_disk, wanted):
+    shop.git("clone", "-q", ".", str(small_disk / "shop"))
+    shop.move_to(small_disk / "shop")
+    write(shop.top, {"notes.txt": "mine\n"})
+    work = shop.work({"a.txt": "run\n" * 5000, "b.txt": None, "new/c.txt": "c\n" * 10_000}, wanted)
+    before, refusals = shop.seen(), 0
+    shop.sh("cat /dev/zero > ../filler", check=False)
     while True:
         try:
-            project.land(work)
+            shop.land(work)
             break
         except SidecarError as error:
             assert (error.code, "Free some space" in error.message) == ("LAND_BLOCKED", True), error  # noqa: PT017
-        assert project.seen() == before
+        assert shop.seen() == before
         refusals += 1
-        project.sh("truncate -s -4096 ../filler")
+        shop.sh("truncate -s -4096 ../filler")
     assert refusals > 5
-    assert project.read("new/c.txt") == "c\n" * 10_000
+    assert shop.read("new/c.txt") == "c\n" * 10_000
 
 
 class User:
     """Every line that they write is unique, and is never knowingly deleted."""
 
-    def __init__(self, project, seed):
-        self.project, self.random = project, random.Random(seed)
+    def __init__(self, shop, seed):
+        self.shop, self.random = shop, random.Random(seed)
         self.written = set()
 
     def act(self):
         def edit():
             name = self.random.choice(["a.txt", "b.txt", "new0.txt", "new1.txt", ".env"])
             self.written.add(line := f"mine {len(self.written)}.")
-            with open(self.project.top / name, "a") as file:
+            with open(self.shop.top / name, "a") as file:
                 file.write(f"{line}\n")
 
         commands = [
@@ -136,28 +136,28 @@ class User:
             "switch -q main",
         ]
         command = self.random.choice([None] * 5 + commands + ["switch -q side"])
-        self.project.sh(f"git {command}", check=False) if command else edit()
+        self.shop.sh(f"git {command}", check=False) if command else edit()
 
     def state(self):
         """Their lines in the files, the index and the stash, and where their branches are."""
-        git = self.project.sh
+        git = self.shop.sh
         places = {
-            "files": b"".join(files_in(self.project.top).values()),
+            "files": b"".join(files_in(self.shop.top).values()),
             "index": git("git grep -h --cached mine", check=False).stdout,
             "stash": git("git stash list -p").stdout,
         }
         lines = {
             place: {line for line in self.written if line.encode() in text} for place, text in places.items()
         }
-        tips = dict(zip(["main", "side"], self.project.git("rev-parse", "main", "side").split(), strict=True))
-        return lines, tips, self.project.git("branch", "--show-current")
+        tips = dict(zip(["main", "side"], self.shop.git("rev-parse", "main", "side").split(), strict=True))
+        return lines, tips, self.shop.git("branch", "--show-current")
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 4))))
 def test_a_user_who_works_on_loses_nothing_and_no_branch_moves_but_by_a_landing(tmp_path, seed):
-    project = Project(tmp_path)
-    project.git("branch", "side")
-    user, choose = User(project, seed), random.Random(-seed)
+    shop = Project(tmp_path)
+    shop.git("branch", "side")
+    user, choose = User(shop, seed), random.Random(-seed)
     attempts, works, expected, landings = [], [], None, 0
 
     async def check(workspace):
@@ -165,12 +165,12 @@ def test_a_user_who_works_on_loses_nothing_and_no_branch_moves_but_by_a_landing(
         user.act()
         expected = user.state()
 
-    while landings < 3 and project.runs < 12:
+    while landings < 3 and shop.runs < 12:
         for _ in range(choose.randrange(4)):
             user.act()
-        before = project.seen()
+        before = shop.seen()
         if not (attempts or works) or choose.random() < 0.2:
-            attempts.append(project.start(choose.choice(["head", "working"])))
+            attempts.append(shop.start(choose.choice(["head", "working"])))
         elif attempts:
             attempt = attempts.pop(0)
             name = choose.choice(["a.txt", "b.txt", "new0.txt", ".env", f"{attempt.run_id}.txt"])
@@ -178,12 +178,12 @@ def test_a_user_who_works_on_loses_nothing_and_no_branch_moves_but_by_a_landing(
                 (attempt.path / name).read_text() if name != ".env" and (attempt.path / name).exists() else ""
             )
             write(attempt.path, {name: f"run {attempt.run_id}\n{old}"})
-            project.git("add", "-f", name, cwd=attempt.path)
-            works.append((project.finish(attempt, {}), name))
+            shop.git("add", "-f", name, cwd=attempt.path)
+            works.append((shop.finish(attempt, {}), name))
         else:
             (work, name), expected = works.pop(0), user.state()
             try:
-                landed = project.land(work, check=check, squash=choose.random() < 0.3)
+                landed = shop.land(work, check=check, squash=choose.random() < 0.3)
             except SidecarError as error:
                 assert error.code in ("LAND_CONFLICT", "LAND_BLOCKED")  # noqa: PT017 - either ending is right
                 assert user.state() == expected
@@ -191,15 +191,15 @@ def test_a_user_who_works_on_loses_nothing_and_no_branch_moves_but_by_a_landing(
             landings += 1
             lines, tips, branch = expected
             assert user.state() == (lines, tips | {landed.into: landed.commit}, branch)
-            project.git("merge-base", "--is-ancestor", tips[landed.into], landed.commit)
-            where = project.read(name) if landed.work_tree else project.git("show", f"{landed.into}:{name}")
+            shop.git("merge-base", "--is-ancestor", tips[landed.into], landed.commit)
+            where = shop.read(name) if landed.work_tree else shop.git("show", f"{landed.into}:{name}")
             assert f"run {work.run_id}" in where
             continue
-        assert project.seen() == before
+        assert shop.seen() == before
     assert landings
     for attempt in attempts:
         wait(creation.remove, attempt.workspace.path)
-    assert not project.seen()["litter"]
+    assert not shop.seen()["litter"]
 
 
 def test_a_program_that_fails_raises_with_its_stderr():
