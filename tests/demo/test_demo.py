@@ -36,20 +36,20 @@ def processes_in(folder):
     return found
 
 
-def test_the_demo_delegates_from_real_dsh_survives_a_crash_and_learns(sidecar, scratch):
+def test_the_demo_takes_three_goals_through_a_crash_and_a_limit_and_lands_them(sidecar, scratch):
     done = sidecar.cli("demo")
 
     assert (done.returncode, done.stderr) == (0, "")
     said = " ".join(done.stdout.split())
-    assert "baro is simulated" in said
-    assert re.search(r"What dsh's model is told: .*3 of 3 stories merged", said)
-    assert re.search(r"[0-9a-f]{7} feat\(S3\)", said)
-    killed, successor = re.search(
-        r"kill -9 (\d+).*pid (\d+), reads them: succeeded, 2 stories", said
-    ).groups()
-    assert killed != successor
-    assert re.search(r"Add powers cheap: verification_failed, then careful: succeeded", said)
-    assert "Add rounding careful: succeeded" in said
+    for pattern in (
+        r"baro is simulated",
+        r"Running \(3\).*git status --short --branch ## main M README.md 2\.",
+        r"rounding of totals Attempt 1, in claude: verification_failed\S* \S+ Attempt 2, in codex: succeeded",
+        r"dark theme Attempt 1, in claude: rate_limit\S* \S+ Attempt 2, in codex: succeeded",
+        r"--first-parent .*dark theme.*rounding of totals.*git status --short M README.md 4\.",
+        r"The model is told: .*1 of 1 stories merged.*gift_cards.py",
+    ):
+        assert re.search(pattern, said), pattern
     assert "\x1b" not in said
 
 
@@ -57,10 +57,10 @@ def test_the_demo_delegates_from_real_dsh_survives_a_crash_and_learns(sidecar, s
     ("number", "moment", "options"),
     [
         (signal.SIGINT, "dsh/cordis.patch.yml", []),
-        (signal.SIGINT, "calc/.git/refs/heads/baro", []),
-        (signal.SIGTERM, "calc/.git/refs/heads/baro", ["--no-dsh"]),
+        (signal.SIGINT, "bin/records/*", []),
+        (signal.SIGTERM, "bin/gates/*", ["--no-dsh"]),
     ],
-    ids=["ctrl-c-while-dsh-boots", "ctrl-c-in-mid-run", "terminated"],
+    ids=["ctrl-c-while-dsh-boots", "ctrl-c-in-mid-run", "terminated-in-the-crash"],
 )
 def test_an_interrupted_demo_leaves_nothing(sidecar, scratch, number, moment, options):
     with subprocess.Popen(
@@ -78,7 +78,7 @@ def test_an_interrupted_demo_leaves_nothing(sidecar, scratch, number, moment, op
 
 
 def test_a_reader_that_leaves_early_ends_the_demo_cleanly(sidecar, scratch):
-    pipeline = ["sh", "-c", '"$@" demo --no-dsh | grep -m 1 "S1 started"', "sh", *CLI]
+    pipeline = ["sh", "-c", '"$@" demo --no-dsh | grep -m 1 "Running"', "sh", *CLI]
 
     done = subprocess.run(pipeline, env=sidecar.env, capture_output=True, text=True)
 

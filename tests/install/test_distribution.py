@@ -98,7 +98,7 @@ def test_an_installation_runs_the_demo_sets_up_dsh_and_takes_a_delegation(
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    assert "3 of 3 stories merged" in installed("demo", env=sidecar.env)
+    assert "Merged into main" in installed("demo", env=sidecar.env)
     with Dsh(OLDEST, sidecar, repo) as dsh:
         installed("setup", "--profile", "headless", env=dsh.env)
         delegate(dsh, baro)

@@ -1,22 +1,27 @@
+import os
+import shlex
+import signal
 import sys
 import textwrap
 import time
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.text import Text
 
-from dsh_sidecar.cli.watching import watch_run
-from dsh_sidecar.demo.crash import crash_in_mid_run
-from dsh_sidecar.demo.delegation import GOAL, delegate_from_dsh, delegate_through_socket
-from dsh_sidecar.demo.lanes import learned_skills, route_tasks
-from dsh_sidecar.demo.stage import Stage, open_stage
+from dsh_sidecar.cli import describe
+from dsh_sidecar.cli.output import styled, terminal_columns
+from dsh_sidecar.cli.watching import await_run
+from dsh_sidecar.client.connection import call
+from dsh_sidecar.demo import night
+from dsh_sidecar.demo.delegation import GOAL, delegate_from_dsh
+from dsh_sidecar.demo.stage import Stage, open_stage, wait_for
 from dsh_sidecar.install.programs import find_dsh
+from dsh_sidecar.protocol.methods import HELLO
+from dsh_sidecar.protocol.rpc import Empty
+from dsh_sidecar.testing.baro import Scenario
 from dsh_sidecar.text import plain
 
 _MAX_WIDTH = 100
-_console = Console(highlight=False, markup=False, soft_wrap=True)
 
 
 def command(
@@ -32,62 +37,77 @@ def command(
     """
     started = time.monotonic()
     dsh = None if no_dsh else find_dsh()
-    _console.print("dsh-sidecar demo", style="bold")
     _say(
-        "baro is simulated here, and no model is called. The daemon, the processes and the commits are "
-        "real, in a scratch folder."
+        "baro is simulated here, and no model is called. The commands, the daemon and the commits are real, "
+        "in a scratch folder."
     )
     with open_stage() as stage:
-        _show_delegation(stage, dsh)
-        _show_crash(stage)
-        _show_routing(stage)
+        stage.furnish(night.CONFIG, night.PROJECT)
+        run_ids = _show_evening(stage)
+        _show_night(stage, run_ids)
+        _show_morning(stage, run_ids)
+        if dsh:
+            _show_dsh(stage, dsh)
     _heading(f"Done in {time.monotonic() - started:.0f} s. Nothing is left behind.")
-    print('  dsh-sidecar run "a goal"   hand a goal to the real baro')
-    print("  dsh-sidecar setup          put the plugin into dsh")
-    print("  dsh-sidecar doctor         see what is missing")
+    print('dsh-sidecar run "a goal"   hand a goal to the real baro')
+    print("dsh-sidecar setup          put the plugin into dsh")
+    print("dsh-sidecar doctor         see what is missing")
 
 
-def _show_delegation(stage: Stage, dsh: str | None) -> None:
-    _heading("1. Delegate a goal")
-    if dsh:
-        _say(f'Real dsh starts, and its scripted model calls the baro tool: "{GOAL}".')
-    else:
-        _say(f'Without dsh, the goal goes straight to the daemon\'s socket: "{GOAL}".')
-    print()
-    with delegate_from_dsh(stage, dsh) if dsh else delegate_through_socket(stage) as delegation:
-        watch_run(delegation.run_id)
-        if not sys.stdout.isatty():
-            print()
-        _say("What dsh's model is told:" if dsh else "What the caller is told:")
-        _quote(delegation.reply())
-    print()
-    _say("What git has:")
-    _quote(stage.git("log", "--format=%h %s", "main.."))
+def _show_evening(stage: Stage) -> dict[str, str]:
+    _heading("1. Queue three goals, and keep working")
+    stage.baro.script(Scenario(), when=night.SCRIPT)
+    run_ids = {}
+    for goal in night.SCRIPT:
+        run_ids[goal] = _type(stage, "dsh-sidecar", "run", "--detach", goal, is_shown=False).strip()
+        print(run_ids[goal])
+    (stage.repository / "README.md").write_text("# shop\n\nHalf a sentence of my\n")
+    wait_for(lambda: len(stage.baro.reached(night.HELD)) == len(run_ids), "the runs to get under way")
+    _type(stage, "dsh-sidecar", "status")
+    _say("\nEach works in its own copy of the repository. Yours holds your own edit, and nothing else:")
+    _type(stage, "git", "status", "--short", "--branch")
+    return run_ids
 
 
-def _show_crash(stage: Stage) -> None:
-    _heading("2. Kill the daemon in mid-run")
-    for line in crash_in_mid_run(stage):
-        _quote(line)
+def _show_night(stage: Stage, run_ids: dict[str, str]) -> None:
+    _heading("2. Overnight, things go wrong")
+    killed = call(HELLO, Empty()).pid
+    os.kill(killed, signal.SIGKILL)
+    stage.baro.release(night.HELD)
+    _say(f"The daemon crashes (kill -9 {killed}). The runs go on, and a new daemon takes them over.")
+    _say("A lane is a way to run baro. There are two here, claude and codex.")
+    for goal, run_id in run_ids.items():
+        run = await_run(run_id)
+        print(styled(f"\n{goal}", "bold"))
+        for number, attempt in enumerate(run.attempts, 1):
+            tone = "green" if attempt.classification == "succeeded" else "red"
+            print(styled(f"  {describe.attempt_line(number, attempt)}", tone))
+        if goal in night.MORALS:
+            _say(night.MORALS[goal], indent="  ")
         _let_it_be_read()
 
 
-def _show_routing(stage: Stage) -> None:
-    _heading("3. Let SAGE choose between two baro lanes")
-    _say("The cheap lane claims to be the better one, but its work fails verification.")
-    print()
-    for goal, attempts in route_tasks(stage):
-        steps = [
-            Text(f"{one.lane}: {one.verdict}", "green" if one.is_completed else "red") for one in attempts
-        ]
-        _console.print(Text.assemble(f"  {goal:<18}", Text(", then ").join(steps)))
-        _let_it_be_read()
-    print()
-    _say("What SAGE has learned of their skill, from baro's verdicts alone:")
-    for skill in learned_skills():
-        _quote(
-            "{lane:<8} claimed {declared:.2f}, learned {learned:.2f} ± {uncertainty:.2f}".format_map(skill)
-        )
+def _show_morning(stage: Stage, run_ids: dict[str, str]) -> None:
+    _heading("3. In the morning, review and land")
+    _type(stage, "dsh-sidecar", "status")
+    _type(stage, "dsh-sidecar", "diff", run_ids[night.THEME][:6], "--stat")
+    _type(stage, "dsh-sidecar", "land", *(run_id[:6] for run_id in run_ids.values()))
+    _say("\nAll three are in main, and your edit is as you left it:")
+    _type(stage, "git", "log", "--oneline", "--first-parent")
+    _type(stage, "git", "status", "--short")
+
+
+def _show_dsh(stage: Stage, dsh: str) -> None:
+    _heading("4. The same from dsh")
+    _say(f'Real dsh starts, and its scripted model calls the baro tool with "{GOAL}". The model is told:\n')
+    _say(delegate_from_dsh(stage, dsh), indent="  ")
+
+
+def _type(stage: Stage, *words: str, is_shown: bool = True) -> str:
+    print(styled(f"\n$ {shlex.join(words)}", "bold"), flush=True)
+    output = stage.run(*words, is_shown=is_shown)
+    _let_it_be_read()
+    return output
 
 
 def _let_it_be_read() -> None:
@@ -96,15 +116,10 @@ def _let_it_be_read() -> None:
 
 
 def _heading(text: str) -> None:
-    _let_it_be_read()
-    _console.print(f"\n{text}", style="bold cyan")
+    print(styled(f"\n{text}", "cyan"), flush=True)
 
 
 def _say(text: str, indent: str = "") -> None:
-    width = min(_console.width, _MAX_WIDTH)
-    for line in plain(text).strip().splitlines():
+    width = min(terminal_columns() or _MAX_WIDTH, _MAX_WIDTH)
+    for line in plain(text).split("\n"):
         print(textwrap.fill(line, width, initial_indent=indent, subsequent_indent=indent), flush=True)
-
-
-def _quote(text: str) -> None:
-    _say(text, indent="  ")

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shlex
 import shutil
 import signal
 import site
@@ -11,9 +12,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from dsh_sidecar import paths
 from dsh_sidecar.keeper import tree
@@ -24,6 +25,7 @@ T = TypeVar("T")
 
 # No credential, proxy or git setting of the user's comes along.
 _KEPT_VARIABLES = re.compile(r"PATH|TZ|LANG|LC_\w+|TERM|COLORTERM|(NO|FORCE)_COLOR|COLUMNS|LINES|PYTHON\w+")
+_FOLDERS = ("HOME", "TMPDIR", "XDG_RUNTIME_DIR")
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PATIENCE = 120
 
@@ -31,25 +33,30 @@ _PATIENCE = 120
 class Stage:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.repository = root / "calc"
+        self.repository = root / "shop"
         self.baro = SimulatedBaro(root / "bin")
-        names = ("HOME", "TMPDIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR")
-        self.folders = dict.fromkeys(names, str(root))
 
-    def run_params(self) -> dict[str, Any]:
-        # The daemon would take HOME from the environment that this process was started with.
-        return {"cwd": str(self.repository), "command": self.baro.command, "env": self.folders}
-
-    def git(self, *arguments: str) -> str:
-        command = ["git", "-c", "user.name=Demo", "-c", "user.email=demo@example.invalid", *arguments]
-        return subprocess.run(command, cwd=self.repository, check=True, capture_output=True, text=True).stdout
-
-    def create_repository(self) -> None:
+    def furnish(self, config: str, files: dict[str, str]) -> None:
+        Path(paths.config_file()).parent.mkdir(parents=True)
+        Path(paths.config_file()).write_text(config)
+        (self.root / ".gitconfig").write_text("[user]\nname = Demo\nemail = demo@example.invalid\n")
         self.repository.mkdir()
-        (self.repository / "README.md").write_text("# calc\n")
-        self.git("init", "--initial-branch=main")
-        self.git("add", ".")
-        self.git("commit", "--message=Start the calculator")
+        for name, text in files.items():
+            (self.repository / name).write_text(text)
+        for words in ("init", "--initial-branch=main"), ("add", "."), ("commit", "--message=Open the shop"):
+            self.run("git", *words)
+
+    def run(self, *words: str, is_shown: bool = False) -> str:
+        """Its output, unless that `is_shown`."""
+        program = [sys.executable, "-P", "-m", "dsh_sidecar"] if words[0] == "dsh-sidecar" else words[:1]
+        done = subprocess.run(
+            [*program, *words[1:]], cwd=self.repository, capture_output=not is_shown, text=True
+        )
+        if done.returncode in (128 + signal.SIGPIPE, -signal.SIGPIPE):
+            raise BrokenPipeError
+        if done.returncode:
+            raise SidecarError("DEMO_FAILED", f"`{shlex.join(words)}` failed. {done.stderr or ''}".strip())
+        return done.stdout or ""
 
 
 @contextmanager
@@ -57,8 +64,9 @@ def open_stage() -> Iterator[Stage]:
     """Moves this process into the stage for good. However it ends, no process or file is left."""
     if not shutil.which("git"):
         raise SidecarError("DEMO_FAILED", "The demo needs git, which is not on PATH. Install it.")
-    tag = secrets.token_hex(6)
-    tree.claim_descendants(tag)
+    # A child that we did not start is spared: the `tee` of `> >(tee log)`.
+    inherited = _children()
+    tree.claim_descendants(secrets.token_hex(6))
     # Held until there is a `finally` to clean up after them.
     signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING_SIGNALS)
     for number in _ENDING_SIGNALS:
@@ -67,12 +75,15 @@ def open_stage() -> Iterator[Stage]:
     try:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDING_SIGNALS)
         stage = Stage(root)
-        _enter_environment(stage.folders)
-        stage.create_repository()
+        _enter_environment(stage)
         yield stage
     finally:
         _ignore_signals()
-        _kill_everything(tag, root)
+        # The orphans of each become our children in turn, whatever session they are in.
+        while children := _children() - inherited:
+            for pid in children:
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
         shutil.rmtree(root)
 
 
@@ -85,11 +96,15 @@ def wait_for(condition: Callable[[], T | None], what: str) -> T:
     return value
 
 
-def _enter_environment(folders: dict[str, str]) -> None:
+def _enter_environment(stage: Stage) -> None:
     kept = {name: value for name, value in os.environ.items() if _KEPT_VARIABLES.fullmatch(name)}
-    os.environ.clear()
     # After `pip install --user`, Python would look for us under the new HOME.
-    os.environ.update(kept | folders, PYTHONUSERBASE=site.getuserbase())
+    kept |= {
+        "PYTHONUSERBASE": site.getuserbase(),
+        "PATH": f"{stage.baro.folder}:{kept.get('PATH', os.defpath)}",
+    }
+    os.environ.clear()
+    os.environ.update(kept | dict.fromkeys(_FOLDERS, str(stage.root)), GIT_PAGER="")
 
 
 def _leave(number: int, _frame: object) -> None:
@@ -103,12 +118,10 @@ def _ignore_signals() -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-def _kill_everything(tag: str, root: Path) -> None:
-    # Without the tag on us, a child that we did not start is spared: the `tee` of `> >(tee log)`.
-    tree.claim_descendants(secrets.token_hex(6))
-    # Each keeper has swapped the tag for its run's id, which names its folder.
-    runs = root / Path(paths.state_dir()).name / "runs"
-    while tree.signal_run(tag, signal.SIGKILL) + sum(
-        tree.signal_run(folder.name, signal.SIGKILL) for folder in runs.glob("*")
-    ):
-        time.sleep(0.01)
+def _children() -> set[int]:
+    found = set()
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError, IndexError):
+            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.add(int(stat.parent.name))
+    return found
