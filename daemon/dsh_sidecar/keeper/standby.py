@@ -76,10 +76,7 @@ class _Standby:
             if time.monotonic() > until or not os.path.exists(self._path):
                 return False
             if revive:
-                # The verb knows about systemd's socket, and about a daemon that is already on its way.
-                os.posix_spawn(
-                    sys.executable, [sys.executable, "-P", "-m", "dsh_sidecar", "start"], os.environ
-                )
+                _start_daemon()
                 self._pause = min(self._pause * 2, _LONGEST_PAUSE)
         return True
 
@@ -95,10 +92,20 @@ class _Standby:
                 for line in lines:
                     if line.endswith(b"\n"):
                         word, _, held = line[:-1].partition(b" ")
-                        self._held = held if word == HOLD else self._held
+                        if word != HOLD:
+                            break
+                        self._held = held
             except OSError:
                 pass
         return word
+
+
+def _start_daemon() -> None:
+    """The verb knows about systemd's socket, and about a daemon that is already on its way."""
+    try:  # noqa: SIM105 - contextlib is large
+        os.posix_spawn(sys.executable, [sys.executable, "-P", "-m", "dsh_sidecar", "start"], os.environ)
+    except OSError:
+        pass  # An upgrade takes the installation away for a moment.
 
 
 def main() -> None:
