@@ -161,7 +161,7 @@ def test_the_shapes_keep_up_with_detect_secrets():
     assert set(detectors) == set(COVERED) | LEFT_OUT
     for kind, sample in COVERED.items():
         assert any(pattern.search(sample) for pattern in detectors[kind]().denylist), kind
-        masked = masker().mask_text(sample)
+        masked = masker().mask(line("activity", text=sample)).decode()
         assert "[masked]" in masked, kind
         assert BODY[:8] not in masked, kind
 

@@ -21,22 +21,22 @@ _TOKENS: list[tuple[tuple[str, ...], str]] = [
     (("eyJ",), r"[\w=-]{10,999}\.[\w=-]{2,}(?:\.[\w=-]*)?"),
 ]
 # Each is a text without which it cannot match, and a pattern whose group is the secret.
-_PREFIXED = [
-    # A token starts a word. One letter before it may end an escape, such as `\n`.
-    (prefix, rf"(?a)({prefix.replace('.', '[.]')}(?<![a-zA-Z]{{2}}.{{{len(prefix)}}}){rest})")
-    for prefixes, rest in _TOKENS
-    for prefix in prefixes
-]
-_INTRODUCED = [
+_LONG_WORDS = [
     ("hooks.slack.com/", r"hooks\.slack\.com/services/(T\w+/B\w+/\w+)"),
     ("AccountKey=", r"AccountKey=([\w+/=]{60,})"),
-    (
-        "PRIVATE KEY",
-        r"BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)*(?=Proc-Type|Version|[\w+/]{16})"
-        r"((?:[\w+/=:,\s\\]|-(?!--))++)",
+    # A token starts a word. One letter before it may end an escape, such as `\n`.
+    *(
+        (prefix, rf"(?a)({prefix.replace('.', '[.]')}(?<![a-zA-Z]{{2}}.{{{len(prefix)}}}){rest})")
+        for prefixes, rest in _TOKENS
+        for prefix in prefixes
     ),
 ]
-TOKEN_SHAPES = _PREFIXED + _INTRODUCED
+_PRIVATE_KEY = (
+    "PRIVATE KEY",
+    r"BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)*(?=Proc-Type|Version|[\w+/]{16})"
+    r"((?:[\w+/=:,\s\\]|-(?!--))++)",
+)
+TOKEN_SHAPES = [*_LONG_WORDS, _PRIVATE_KEY]
 URL_PASSWORD = r"://[^/:@\s]*:([^/@\s$<{][^/@\s]*)@"
 
 # An option's value may be a credential.
@@ -60,8 +60,9 @@ def masking_rules(secrets: Iterable[str] = ()) -> dict[str, Any]:
     return {
         "secrets": list(secrets),
         # Looked for only in words of 20 characters or more.
-        "tokens": _PREFIXED,
-        "shapes": [*_INTRODUCED, ("@", URL_PASSWORD)],
+        "tokens": _LONG_WORDS,
+        # Looked for only in lines with the given byte.
+        "shapes": [(*_PRIVATE_KEY, ord("Y")), ("://", URL_PASSWORD, ord("@"))],
         "fields": _FIELDS,
         "host": _URL_HOST,
         # What the daemon reads in plain lines, and in the fields that hold baro's own prose.

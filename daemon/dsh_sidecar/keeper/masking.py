@@ -25,7 +25,7 @@ _UNMISTAKABLE = 16
 # The daemon reads no further into a text, and looking for its phrases is slow.
 _PROSE_LENGTH = 16_000
 _LONG_WORD = b"x" * 20
-_WORDS_AS_X = b"".join(b"x" if bytes([n]).isalnum() or n in b"_-." else b" " for n in range(256))
+_WORDS_AS_X = b"".join(b"x" if bytes([n]).isalnum() or n in b"_-./=+" else b" " for n in range(256))
 
 
 class Masker:
@@ -34,7 +34,7 @@ class Masker:
         if isinstance(rules, list):
             rules = {"secrets": rules, "tokens": [], "shapes": [], "host": "^$", "prose": [], "fields": {"type": ".*", "status": ".*", "verification_status": ".*"}, "phrases": []}  # fmt: skip # noqa: E501
         self._rules = rules
-        self._shapes: list[tuple[str, str]] = rules["tokens"] + rules["shapes"]
+        self._shapes: list[tuple[str, str]] = [shape[:2] for shape in rules["tokens"] + rules["shapes"]]
         # Tool output often holds JSON of its own, so a secret may arrive escaped.
         forms = {form for secret in rules["secrets"] for form in _spellings(secret)}
         self._forms = [(form, 8 if len(form) >= _UNMISTAKABLE else 6) for form in forms]
@@ -63,9 +63,9 @@ class Masker:
 
     def _shapes_matching(self, block: bytes) -> list[Pattern[bytes]]:
         # Fifty searches of each block would cost ten times all else that we do with it.
-        words = _long_words(block)
-        shapes = [shape for prefix, shape in self._rules["tokens"] if prefix.encode() in words]
-        shapes += [shape for sign, shape in self._rules["shapes"] if sign.encode() in block]
+        words = _long_words(block).decode()
+        shapes = [shape for sign, shape in self._rules["tokens"] if sign in words]
+        shapes += [shape for sign, shape, rare in self._rules["shapes"] if _is_near(block, rare, sign)]
         if not shapes:
             return []
         import re
@@ -136,6 +136,16 @@ def _long_words(block: bytes) -> bytes:
         end = outline.find(b" ", start)
         words.add(block[start:end])
     return b" ".join(words)
+
+
+def _is_near(block: bytes, rare: int, sign: str) -> bool:
+    """Whether a line holds both. One byte is found many times faster than several."""
+    end = 0
+    while (found := block.find(rare, end)) >= 0:
+        end = block.find(b"\n", found) + 1 or len(block)
+        if block.find(sign.encode(), block.rfind(b"\n", 0, found) + 1, end) >= 0:
+            return True
+    return False
 
 
 def _matches(patterns: list[str], text: str, group: int) -> list[Stretch]:
