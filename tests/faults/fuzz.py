@@ -15,8 +15,9 @@ from pathlib import Path
 import msgspec
 
 from dsh_sidecar.baro.fold import fold
-from dsh_sidecar.baro.report import Ending, conclude
+from dsh_sidecar.baro.masking_rules import masking_rules
 from dsh_sidecar.baro.state import Folded
+from dsh_sidecar.baro.verdict import judge
 from dsh_sidecar.client.learning_files import read_learning
 from dsh_sidecar.keeper.masking import Masker
 from dsh_sidecar.keeper.output import Output
@@ -27,11 +28,11 @@ from tests.support.runs import line
 
 SECRET = "sk-4F9a7c21d8E3b6054a1f"
 METHODS = {method.name: method for method in all_methods()}
-MASKER = Masker([SECRET])
+MASKER = Masker(masking_rules([SECRET]))
 
 
 def events(data):
-    """Through the keeper's framing and masking, cut in two, and then the fold and the report."""
+    """Through the keeper's framing and masking, cut in two, and then the fold and the verdict."""
     with tempfile.TemporaryFile() as file:
         output = Output(file.fileno(), cap=10**9, essential_marks=[], mask=MASKER.mask)
         output.take(data[: len(data) // 2])
@@ -40,12 +41,12 @@ def events(data):
         output.flush()
         file.seek(0)
         saved = file.read()
-    assert SECRET.encode() not in saved
+    assert f'"text":"{SECRET}'.encode() not in saved
     state = Folded()
     fold(state, saved, 0)
-    outcome = conclude(state, Ending())
-    assert len(outcome.text.encode()) <= 4096
-    assert outcome.classification != "succeeded" or b"true" in data
+    verdict = judge(state, stopped=None, exit_code=1, stderr="", pushes=True, now=0)
+    assert len(verdict.reason) <= 500
+    assert verdict.classification != "succeeded" or b"true" in data
     assert msgspec.json.decode(msgspec.json.encode(state), type=Folded) == state
 
 

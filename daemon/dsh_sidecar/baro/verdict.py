@@ -299,12 +299,10 @@ def _named(ran: Collection[Check], status: str) -> str:
 
 
 def _last_words(ran: Collection[Check]) -> str:
-    tail = next((check.tail.strip() for check in ran if check.status == "failed"), "")
-    return (
-        f" Its output ends: {tail_bytes(' '.join(' '.join(tail.splitlines()[-3:]).split()), 240)}"
-        if tail
-        else ""
-    )
+    tail = next((check.tail for check in ran if check.status == "failed"), "")
+    # npm adds lines of its own after the test's.
+    lines = [line.strip() for line in tail.splitlines() if line.strip() and not line.startswith("npm ")]
+    return f" Its output ends: {tail_bytes(' '.join(lines[-3:]), 240)}" if lines else ""
 
 
 def _check_lines(ran: Collection[Check]) -> list[str]:

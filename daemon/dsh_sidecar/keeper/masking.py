@@ -31,8 +31,6 @@ _WORDS_AS_X = b"".join(b"x" if bytes([n]).isalnum() or n in b"_-./=+" else b" " 
 class Masker:
     def __init__(self, rules: dict[str, Any]) -> None:
         """`rules` come from `baro.masking_rules`."""
-        if isinstance(rules, list):
-            rules = {"secrets": rules, "tokens": [], "shapes": [], "host": "^$", "prose": [], "fields": {"type": ".*", "status": ".*", "verification_status": ".*"}, "phrases": []}  # fmt: skip # noqa: E501
         self._rules = rules
         self._shapes: list[tuple[str, str]] = [shape[:2] for shape in rules["tokens"] + rules["shapes"]]
         # Tool output often holds JSON of its own, so a secret may arrive escaped.

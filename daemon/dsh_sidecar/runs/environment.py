@@ -59,6 +59,8 @@ class Environment(Struct):
     plain: dict[str, str]
     credentials: dict[str, str]
     withheld: list[str]
+    # Those of the withheld variables too: a shell expands them in a goal just as well.
+    secrets: list[str]
 
     def __repr__(self) -> str:
         return f"Environment(credentials={list(self.credentials)}, withheld={self.withheld})"
@@ -72,7 +74,7 @@ def split_environment(
     pushes: bool = False,
 ) -> Environment:
     """`pass_env` holds names and globs. Raises ENV_INVALID for an `env` that no program could be given."""
-    result = Environment({}, {}, [])
+    result = Environment({}, {}, [], [])
     for name, value in submitter.items():
         if name in env or (re.fullmatch(_NOT_INHERITED, name) and name not in pass_env):
             continue
@@ -90,6 +92,9 @@ def split_environment(
     if any(name.startswith("GIT_CONFIG_VALUE_") for name in result.withheld):
         result.plain.pop("GIT_CONFIG_COUNT", None)
     result.withheld.sort()
+    # A withheld socket or address is no secret in itself.
+    kept_back = secrets_in({name: submitter[name] for name in result.withheld})
+    result.secrets = secrets_in(result.credentials) + [s for s in kept_back if not re.search("^/|://", s)]
     return result
 
 

@@ -6,8 +6,11 @@ from contextlib import contextmanager
 import anyio
 import msgspec
 
+from dsh_sidecar.baro.masking_rules import masking_rules
 from dsh_sidecar.baro.verdict import StopCause
+from dsh_sidecar.keeper.masking import MASK, Masker
 from dsh_sidecar.protocol.lanes import Hold
+from dsh_sidecar.runs.environment import secrets_in
 from dsh_sidecar.runs.folder import Folder
 from dsh_sidecar.runs.jobs import Job
 from dsh_sidecar.runs.launcher import Launcher, Surroundings
@@ -51,6 +54,13 @@ class LiveRun:
         submitter = around.submitter.with_env(around.submitter.env | around.added.get(lane, {}) | credentials)
         slot = self.turn.slot if self.turn else 0
         return Launcher(self.run_id, self.request.settings(lane), submitter, credentials, slot)
+
+    def storable(self, answer: str, vault: Vault) -> str:
+        """Without the credentials of any of its lanes. If they were lost, nothing can be told from them."""
+        if any(vault.lacking(self.run_id, lane.name, lane.credential_names) for lane in self.request.lanes):
+            return MASK
+        secrets = [secret for each in vault.of(self.run_id).values() for secret in secrets_in(each)]
+        return Masker(masking_rules(secrets)).mask_text(answer)
 
     def grant(self, turn: Turn) -> None:
         self.turn = turn

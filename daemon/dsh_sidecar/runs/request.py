@@ -19,7 +19,6 @@ from dsh_sidecar.runs.environment import (
     Environment,
     is_credential,
     refuse_secrets,
-    secrets_in,
     split_environment,
 )
 from dsh_sidecar.runs.launcher import Surroundings
@@ -125,7 +124,7 @@ async def _check_lane(
         "setup": settings.setup,
         "check": settings.check,
     }
-    refuse_secrets({name: text for name, text in texts.items() if text}, secrets_in(environment.credentials))
+    refuse_secrets({name: text for name, text in texts.items() if text}, environment.secrets)
     command.flags(settings.args, cwd=cwd, local_only=settings.local_only)
     program = find_program(settings.command, environment.plain.get("PATH", os.defpath))
     if len(goal) > command.MAX_ARGUMENT_GOAL and not await takes_goal_file(program, environment.plain):

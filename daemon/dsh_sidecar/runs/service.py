@@ -159,14 +159,12 @@ class Runs:
     async def answer(self, wanted: AnswerRun) -> Run:
         run = await self._steerable(wanted.run_id, wanted.text)
         question = run.watch.question() if run.watch else None
-        if not run.watch or not run.turn or not question or wanted.question_id not in (None, question.id):
+        if not run.watch or not question or wanted.question_id not in (None, question.id):
             what = "that question any more" if question else "an answer"
             raise SidecarError(
                 "NO_QUESTION", f"Run {run.run_id} is not waiting for {what}. Nothing was sent."
             )
-        run.watch.answer(
-            wanted.text, run.launcher(self._vault, run.turn.lane).masker().mask_text(wanted.text)
-        )
+        run.watch.answer(wanted.text, run.storable(wanted.text, self._vault))
         self.feed.changed(run.run_id, lambda: self._queries.view(run))
         return self._queries.view(run)
 
