@@ -131,6 +131,10 @@ def test_only_token_usage_is_summed():
     assert (state.usage.input_tokens, state.usage.output_tokens, state.usage.cost_usd) == (20, 2, 0.5)
 
 
+def test_what_is_spent_after_done_still_counts():
+    assert folded(line("done"), line("token_usage", cost_usd=2)).usage.cost_usd == 2
+
+
 def test_a_lane_without_costs_has_no_cost_rather_than_zero():
     assert folded(line("token_usage", input_tokens=1)).usage.cost_usd is None
 

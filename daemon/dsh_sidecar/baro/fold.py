@@ -45,8 +45,10 @@ def fold(state: Folded, block: bytes, now: int) -> None:
     """Takes in `block`, whole lines that baro wrote while it was left to work."""
     lines = _lines(block)
     for event in _decoded(lines):
-        # A leftover child shares baro's stdout, so the first `done` stands, with all that it sums up.
-        if not state.done and (text := _RULES[type(event)](state, event)):
+        # A leftover child shares baro's stdout, so the first `done` stands. Only spending counts after it.
+        if (not state.done or isinstance(event, ev.TokenUsage)) and (
+            text := _RULES[type(event)](state, event)
+        ):
             _log(state, event, text, now)
     del state.milestones[:-MAX_MILESTONES]
     state.activity = _newest_activity(lines) or state.activity
