@@ -1,6 +1,8 @@
 """Runs outlive the daemon."""
 
+import contextlib
 import json
+import sqlite3
 import subprocess
 
 import pytest
@@ -49,6 +51,7 @@ def test_a_long_stream_is_folded_on_from_its_checkpoint(runs):
 
 
 def test_a_queued_run_keeps_its_credential_through_a_restart_with_none_on_disk(runs):
+    runs.sidecar.configure(maxRuns=1)
     runs.baro.script(Scenario(hold=["intake"]))
     runs.start("first")
     queued = runs.start("second", env={"API_KEY": SECRET})
@@ -95,3 +98,22 @@ def test_broken_unknown_and_huge_lines_cost_nothing(runs):
     run = runs.wait(runs.start(command=program))
     assert (run["outcome"]["classification"], run["stories"][0]["state"]) == ("succeeded", "merged")
     assert [warning["code"] for warning in run["warnings"]] == ["output_dropped"]
+
+
+def test_an_unknown_field_in_a_stored_record_is_passed_over(runs):
+    runs.baro.script(Scenario(hold=["S3"]))
+    run_id = runs.start()
+    until(lambda: runs.baro.reached("S3"))
+    runs.sidecar.stop()
+    with contextlib.closing(sqlite3.connect(runs.sidecar.state / "sidecar.db")) as database, database:
+        request, course = map(json.loads, database.execute("SELECT request, course FROM runs").fetchone())
+        for record in (request, request["layers"][-1], request["lanes"][0], course, course["state"]):
+            record["fromALaterRelease"] = 1
+        database.execute(
+            "UPDATE runs SET request = ?, course = ?",
+            [json.dumps(each).encode() for each in (request, course)],
+        )
+    runs.sidecar.start()
+    runs.baro.release("S3")
+    assert runs.outcome(run_id)["classification"] == "succeeded"
+    assert not list(runs.sidecar.state.glob("*damaged*"))

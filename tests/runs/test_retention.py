@@ -4,7 +4,7 @@ import contextlib
 import sqlite3
 
 from dsh_sidecar.testing.baro import Scenario
-from tests.support.repository import git, make_repository
+from tests.support.repository import git
 from tests.support.waiting import until
 
 DAY_MS = 86_400_000
@@ -19,7 +19,8 @@ def restart_with_ages(runs, days_by_id):
     with contextlib.closing(sqlite3.connect(runs.sidecar.state / "sidecar.db")) as database, database:
         for run_id, days in days_by_id.items():
             database.execute(
-                "UPDATE runs SET finished_at = finished_at - ? WHERE run_id = ?", (days * DAY_MS, run_id)
+                "UPDATE run_facts SET settled_at = settled_at - ? WHERE seq = (SELECT seq FROM runs WHERE run_id = ?)",
+                (days * DAY_MS, run_id),
             )
     runs.sidecar.start()
 
@@ -48,16 +49,27 @@ def test_the_oldest_runs_go_when_the_total_is_too_large(runs):
     until(lambda: listed(runs) == ids[:0:-1])
 
 
-def test_clean_spares_live_runs_and_only_lists_what_baro_left(runs, tmp_path):
+def test_clean_spares_live_runs_and_all_work_that_nobody_has_reviewed(runs):
     runs.baro.script(Scenario(), when={"<held>": Scenario(hold=["S1"])})
-    branch = runs.outcome(runs.start())["branch"]
-    worktree = tmp_path / "baro-worktrees" / "r" / "S1"
-    git(runs.repo, "worktree", "add", "-q", "-b", "baro-wt/r/S1", str(worktree))
-    live = runs.start("<held>", cwd=str(make_repository(tmp_path / "other")))
-    output = runs.sidecar.cli("clean", "--older-than", "0").stdout
-    assert "Removed 1 finished run," in output
-    assert f"worktree  {worktree}" in output
-    assert f"branch    {branch}" in output
-    assert listed(runs) == [live]
-    assert worktree.is_dir()
-    assert git(runs.repo, "branch", "--list", branch)
+    landed, pending = (runs.wait(start())["runId"] for start in (runs.start, runs.queue))
+    cancelled, live = runs.start("<held>"), runs.start("<held>")
+    until(lambda: len(runs.baro.reached("S1")) == 2)
+    runs.call("run.cancel", runId=cancelled)
+    runs.wait(cancelled)
+    cleaned = runs.call("run.clean", olderThanDays=0)
+    assert pending in listed(runs)
+    assert live in listed(runs)
+    assert landed not in listed(runs)
+    refs = git(runs.repo, "for-each-ref", "--format=%(refname)", "refs/dsh-sidecar")
+    assert landed not in refs
+    assert cancelled in refs
+    assert all(ref in refs for leftovers in cleaned["leftovers"] for ref in leftovers["branches"])
+
+
+def test_a_discarded_run_is_kept_from_the_day_of_its_discard(runs):
+    run_id = runs.wait(runs.queue())["runId"]
+    restart_with_ages(runs, {run_id: 200})
+    runs.call("run.discard", runId=run_id)
+    assert runs.call("run.clean")["runsRemoved"] == 0
+    assert runs.call("run.clean", olderThanDays=0)["runsRemoved"] == 1
+    assert git(runs.repo, "for-each-ref", "--format=%(refname)") == "refs/heads/main"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import stat
 import subprocess
 
@@ -32,27 +33,15 @@ def test_the_outcome_says_where_the_work_is(runs):
     assert os.path.isfile(run["baroLogPath"])
 
 
-def test_a_newer_baro_that_fast_forwards_the_checkout_is_read_from_git(runs):
+def test_work_that_did_not_merge_is_kept_and_named_but_makes_no_branch(runs):
     program = runs.program("""
-        os.system('''git checkout -qb baro/work && git -c user.name=a -c user.email=a@b commit -q --allow-empty -m one
-                     git branch baro-recovery/r/S2/1 && git checkout -q main && git merge -q baro/work''')
-        emit(**DONE)
+        os.system('''git checkout -qb baro-recovery/r/S2/1 && echo kept > kept.txt && git add . &&
+                     git -c user.name=a -c user.email=a@b commit -q -m one && git checkout -q main''')
     """)
     text = runs.outcome(runs.start(command=program))["text"]
-    assert "Branch: baro/work, 1 commit.\nmain was moved forward to it." in text
-    assert "baro-recovery/r/S2/1" in text
-
-
-def test_the_recovery_branches_of_another_work_trees_run_are_not_claimed(runs, tmp_path):
-    git(runs.repo, "worktree", "add", "-q", tmp_path / "other")
-    runs.baro.script(Scenario(hold=["S3"]))
-    held = runs.start()
-    until(lambda: runs.baro.reached("S3"))
-    program = runs.program('os.system("git branch baro-recovery/$BARO_RUN_ID/S1/1")')
-    other = runs.start(command=program, cwd=str(tmp_path / "other"))
-    assert f"baro-recovery/{other}/S1/1" in runs.outcome(other)["text"]
-    runs.baro.release("S3")
-    assert "baro-recovery" not in runs.outcome(held)["text"]
+    [ref] = re.findall(r"Unmerged work is kept in: (\S+)", text)
+    assert git(runs.repo, "show", f"{ref}:kept.txt") == "kept"
+    assert git(runs.repo, "branch", "--format=%(refname:short)") == "main"
 
 
 def test_goals_that_look_like_arguments_reach_baro_as_goals(runs):
@@ -63,15 +52,8 @@ def test_goals_that_look_like_arguments_reach_baro_as_goals(runs):
 
 def test_a_flag_that_we_set_and_args_repeats_is_passed_once(runs):
     runs.wait(runs.start("Go", args=["--local-only", "--quick", "--headless", "--cwd", str(runs.repo)]))
-    assert runs.baro.runs()[0].argv == [
-        "--headless",
-        "--cwd",
-        str(runs.repo),
-        "--local-only",
-        "--quick",
-        "--",
-        "Go",
-    ]
+    [record] = runs.baro.runs()
+    assert record.argv == ["--headless", "--cwd", record.cwd, "--local-only", "--quick", "--", "Go"]
 
 
 def test_a_long_goal_goes_by_file_where_baro_can_take_one(runs):
@@ -97,6 +79,9 @@ def test_bad_input_names_its_cause_and_leaves_no_run(runs):
         ({"env": {"A=B": "c"}}, "ENV_INVALID", "'A'"),
         ({"env": {"BLOB": "a" * 2_000_000}}, "ENV_INVALID", "'BLOB' is over"),
         ({"env": {"KEY": SECRET}, "args": [f"--key={SECRET}"]}, "CREDENTIAL_EXPOSED", "`args`"),
+        ({"base": "no-such-branch"}, "BASE_INVALID", "'no-such-branch' is not a commit"),
+        ({"lane": "gemini"}, "LANE_NOT_FOUND", "The lanes are: baro"),
+        ({"after": "fff"}, "RUN_NOT_FOUND", "'fff'"),
         ({"timeoutMs": -1}, "INVALID_PARAMS", "timeoutMs"),
         ({"localonly": False}, "INVALID_PARAMS", "localonly"),
     ]
@@ -123,7 +108,9 @@ def test_a_program_that_cannot_be_executed_ends_with_the_cause(runs, tmp_path):
     assert f"Cannot start baro: {program}: No such file" in outcome["text"]
 
 
-def test_baro_gets_the_submitters_basics_and_env_and_nothing_from_the_daemon(sidecar, repo, baro):
+def test_baro_gets_the_submitters_environment_less_credentials_and_nothing_from_the_daemon(
+    sidecar, repo, baro
+):
     sidecar.env |= {"TZ": "Daemon/Zone", "OF_THE_DAEMON": "1"}
     sidecar.start()
     del sidecar.env["TZ"], sidecar.env["OF_THE_DAEMON"]
@@ -136,7 +123,8 @@ def test_baro_gets_the_submitters_basics_and_env_and_nothing_from_the_daemon(sid
     assert sidecar.cli("run", "Go", "--env", "WANTED", cwd=repo, env=submitter).returncode == 0
     env = baro.runs()[0].env
     assert (env["PATH"], env["WANTED"]) == (submitter["PATH"], "z")
-    assert set(env) == {"PATH", "HOME", "LANG", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "WANTED", "BARO_RUN_ID"}
+    ours = {"BARO_RUN_ID", "PWD", "DSH_SIDECAR_RUN_ID", "DSH_SIDECAR_SLOT"}
+    assert set(env) - {"TMPDIR"} == {*sidecar.env, "DATABASE_URL", "WANTED", *ours}
 
 
 def test_a_credential_that_baro_echoes_is_in_no_file_result_notification_or_argv(runs):
@@ -178,14 +166,23 @@ def test_a_repeated_request_id_returns_the_same_run(runs):
     assert len(runs.baro.runs()) == 1
 
 
-def test_runs_in_one_work_tree_take_turns_in_order(runs):
+def test_runs_on_one_repository_go_at_once_each_with_its_own_number(runs):
     runs.baro.script(Scenario(hold=["intake"]))
-    (runs.repo / "sub").mkdir()
-    ids = [runs.start("first"), runs.start("second", cwd=str(runs.repo / "sub")), runs.start("third")]
+    for _ in range(3):
+        runs.start()
+    until(lambda: len(runs.baro.reached("intake")) == 3)
+    assert len({record.cwd for record in runs.baro.runs()} - {str(runs.repo)}) == 3
+    assert {record.env["DSH_SIDECAR_SLOT"] for record in runs.baro.runs()} == {"1", "2", "3"}
+
+
+def test_queued_runs_take_their_turns_in_order(runs):
+    runs.sidecar.configure(maxRuns=1)
+    runs.baro.script(Scenario(hold=["intake"]))
+    ids = [runs.start(goal) for goal in ("first", "second", "third")]
     assert [runs.get(run_id)["state"] for run_id in ids] == ["running", "queued", "queued"]
     runs.baro.release("intake")
-    first, second, third = map(runs.wait, ids)
-    assert first["finishedAt"] <= second["startedAt"] <= second["finishedAt"] <= third["startedAt"]
+    runs.wait(ids[-1])
+    assert [record.goal for record in runs.baro.runs()] == ["first", "second", "third"]
 
 
 def test_max_runs_and_max_queued_hold(runs, tmp_path):
@@ -207,7 +204,7 @@ def test_retry_needs_the_credentials_again(runs):
     again = runs.call("run.retry", runId=run_id, env={"API_KEY": "new-value", "HOME": str(runs.sidecar.home)})
     assert runs.outcome(again["runId"])["classification"] == "succeeded"
     first, second = runs.baro.runs()
-    assert (second.argv, second.env["API_KEY"]) == (first.argv, "new-value")
+    assert (second.argv[3:], second.env["API_KEY"]) == (first.argv[3:], "new-value")
 
 
 def test_an_environment_larger_than_a_pipe_reaches_baro(runs):

@@ -72,9 +72,11 @@ def test_a_stall_is_warned_of_until_baro_speaks_again(runs):
     assert runs.wait(run_id)["warnings"] == []
 
 
-def test_a_dirty_work_tree_is_warned_of(runs):
+def test_the_start_says_which_uncommitted_changes_it_leaves_out(runs):
     (runs.repo / "notes.txt").write_text("mine")
-    assert "Warning: The work tree had 1 uncommitted change" in runs.outcome(runs.start())["text"]
+    run = runs.call("run.start", **runs.params())
+    assert [warning["code"] for warning in run["warnings"]] == ["dirty_tree"]
+    assert "leaves out your 1 uncommitted change" in runs.outcome(run["runId"])["text"]
 
 
 def test_the_notify_command_gets_the_facts_as_data(runs, tmp_path):

@@ -38,7 +38,7 @@ def test_a_cancelled_run_reports_what_had_merged(runs):
     assert (outcome["storiesCompleted"], outcome["commits"], outcome["branch"]) == (
         2,
         4,
-        runs.baro.runs()[0].branch,
+        f"baro/add-the-helpers-{run_id[:6]}",
     )
 
 
@@ -71,6 +71,7 @@ def test_a_baro_that_hangs_after_done_is_stopped_and_its_result_stands(runs):
 
 
 def test_a_queued_run_is_cancelled_without_starting(runs):
+    runs.sidecar.configure(maxRuns=1)
     runs.baro.script(Scenario(hold=["intake"]))
     first, second = runs.start("first"), runs.start("second")
     run = runs.call("run.cancel", runId=second)

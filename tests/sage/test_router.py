@@ -1,12 +1,10 @@
-import random
 from itertools import pairwise
 
 import pytest
 
 from dsh_sidecar.protocol.sage import MAX_REQUIREMENTS, SageConfig
 from dsh_sidecar.sage.learner import Learner
-from dsh_sidecar.sage.router import Router
-from tests.sage.building import agent, config, decide, evidence, refusal, route, step, teach
+from tests.sage.building import agent, config, decide, refusal, route, step, teach
 
 HOST = agent("host", code=0.9, docs=0.3)
 WRITER = agent("writer", code=0.3, docs=0.9)
@@ -179,24 +177,6 @@ def test_routing_changes_no_learning_and_repeats_itself():
 def test_the_record_of_a_decision_holds_no_text():
     plan = route(PAIR, step("code", description="MARKER"), goal="MARKER").plan
     assert "MARKER" not in repr(plan)
-
-
-def test_a_lane_is_chosen_even_if_it_costs_more_than_the_default_budget():
-    lanes = [agent(f"weak{number}", code=0.1) for number in range(6)] + [agent("dear", cost=12, code=0.95)]
-    decision = Router(config(*lanes)).choose([lane["agentId"] for lane in lanes], "code", Learner()).decision
-    assert (decision.mode, decision.agents) == ("handoff", ["dear"])
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_of_two_equal_lanes_the_one_that_mostly_fails_is_left(seed):
-    chance, lanes = random.Random(seed), ["a", "b"]
-    router, learner = Router(config(*(agent(lane, code=0.8) for lane in lanes))), Learner()
-    good, went_to_good = lanes[seed % 2], []
-    for _ in range(40):
-        decision, plan = router.choose(lanes, "code", learner)
-        went_to_good.append(decision.agents == [good])
-        learner.learn(evidence(plan, went_to_good[-1] or chance.random() < 0.2))
-    assert sum(went_to_good[10:]) >= 27
 
 
 def test_a_requirement_that_names_no_skill_is_general_work_and_the_explanation_says_so():

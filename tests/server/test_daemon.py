@@ -69,7 +69,9 @@ def test_a_daemon_started_on_demand_keeps_none_of_the_shells_credentials(sidecar
     ("text", "words"),
     [
         (b"maxRuns = 0", "maxRuns"),
-        (b"max_runs = 2", "The keys are: command, args, maxRuns"),
+        (b"max_runs = 2", "maxQueued, maxRuns"),
+        (b"[lanes.codex]\narg = []", 'in [lanes."codex"]: Object contains unknown field `arg`'),
+        (b'[repos."code/shop"]', "starts with / or ~"),
         (b"maxRuns = ", "config.toml"),
         ("maxRuns = 2".encode("utf-16"), "Save it as UTF-8"),
     ],

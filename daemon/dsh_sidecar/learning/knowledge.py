@@ -44,9 +44,6 @@ class Knowledge:
     def route(self, config: SageConfig, request: RouteInput) -> Route:
         return Router(config).route(request, self.learner)
 
-    def choose(self, config: SageConfig, agent_ids: list[str], skill: str) -> str:
-        return Router(config).choose(agent_ids, skill, self.learner).decision.agents[0]
-
     def _learn(self, outcome: Learned) -> None:
         teaching = outcome.teaching
         teaching.add_to(self.lanes)

@@ -33,10 +33,8 @@ class Problem:
         allowed: list[int],
         request: RouteInput,
         learned: Estimates,
-        *,
-        limits_are_hard: bool = True,
     ) -> None:
-        self.config, self.learned, self.limits_are_hard = config, learned, limits_are_hard
+        self.config, self.learned = config, learned
         self.task = task = request.task
         self.state = request.state or ExecutionState()
         self.budget = task.budget or config.default_budget
@@ -91,7 +89,7 @@ class Problem:
 
     def overrun(self, used: Floats, margins: Floats) -> Floats:
         """Zero for each plan that may be chosen."""
-        return excess(with_margin(used, margins)) if self.limits_are_hard else np.zeros(used.shape[1])
+        return excess(with_margin(used, margins))
 
     def _bids(self, request: RouteInput) -> list[tuple[int, Bid]]:
         """The last bid for this task of each agent that may take part."""

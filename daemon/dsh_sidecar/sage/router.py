@@ -1,16 +1,14 @@
 """SAGE's question: go on alone, hand off, or lead a team, and who does which step?"""
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import replace
 
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.protocol.sage import Decision, Exclusion, Requirement, RouteInput, SageConfig, Task
+from dsh_sidecar.protocol.sage import Decision, Exclusion, RouteInput, SageConfig
 from dsh_sidecar.sage.catalog import Catalog
 from dsh_sidecar.sage.decision import abridged, beyond_limits, decide, record
-from dsh_sidecar.sage.evidence import PlanRecord, assumed_skill
+from dsh_sidecar.sage.evidence import PlanRecord
 from dsh_sidecar.sage.learner import Learner
 from dsh_sidecar.sage.problem import Problem
 from dsh_sidecar.sage.search import search
@@ -53,24 +51,6 @@ class Router:
         if strays := [repr(bid.agent_id) for bid in request.bids if bid.agent_id not in catalog.columns]:
             decision.explanation += f"; ignored the bids of unknown agents: {abridged(strays)}"
         return Route(decision, plan)
-
-    def choose(self, agent_ids: Collection[str], skill: str, learner: Learner) -> Route:
-        """Hands a whole task to the best of these agents. The default limits only scale cost and time."""
-        agents = [
-            replace(agent, skills={skill: assumed_skill(agent, skill)})
-            for agent in self._config.agents
-            if agent.agent_id in agent_ids
-        ]
-        # With no incumbent among them, every plan is a handoff.
-        config, catalog = replace(self._config, incumbent_id=""), Catalog(agents, "")
-        allowed, excluded = catalog.screen([], [])
-        if not allowed:
-            raise _no_plan(excluded, None)
-        request = RouteInput(Task([Requirement(skill)]))
-        problem = Problem(config, catalog, allowed, request, learner.estimates, limits_are_hard=False)
-        ranked = search(problem)
-        plan = record(problem, ranked[0])
-        return Route(decide(problem, ranked, plan, excluded), plan)
 
 
 def _no_plan(excluded: list[Exclusion], nearest: Decision | None) -> SidecarError:

@@ -62,7 +62,7 @@ def _converted(table: object, kind: type[msgspec.Struct], place: str) -> msgspec
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
-        keys = f". The keys are: {', '.join(kind.__struct_encode_fields__)}"
+        keys = f". The keys are: {', '.join(sorted(kind.__struct_encode_fields__))}"
         raise msgspec.ValidationError(f"{place}{error}{keys * ('unknown field' in str(error))}") from None
 
 
