@@ -2,20 +2,25 @@
 
 /** @import { Agent, Context, Execution } from './dsh.js' */
 /** @import { Link } from './link.js' */
-/** @import { CallResult, RunChild } from './wire.js' */
+/** @import { AskApproval } from './wire/AskApproval.js' */
+/** @import { CallResult, EarlyResult } from './wire/EarlyResult.js' */
+/** @import { RunChild } from './wire/RunChild.js' */
 import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { Children } from './children.js'
+import { watchCaller } from './code-mode.js'
 import { warn } from './faults.js'
 import { describeAudience, describeSession, lineageOf } from './sessions.js'
 
 /**
- * @typedef {object} Call
+ * @typedef {object} OpenCall
  * @property {Execution} execution
  * @property {AbortController} stop
+ * @property {AbortSignal} cancelled
+ * @property {AbortSignal} left
  * @property {Children} children
  * @property {() => void} onStart
- * @property {(reason: Error) => void} abandon
+ * @property {PromiseWithResolvers<CallResult>} early Settles dsh's side of the call ahead of the daemon's.
  * @property {Promise<void>} ended
  * @property {Promise<string>} [approval] Kept, so that a restarted daemon does not ask the person again.
  */
@@ -23,7 +28,7 @@ import { describeAudience, describeSession, lineageOf } from './sessions.js'
 export class Calls {
   #ctx
   #link
-  /** @type {Map<string, Call>} */
+  /** @type {Map<string, OpenCall>} */
   #open = new Map()
 
   /**
@@ -37,7 +42,11 @@ export class Calls {
 
   /** Whether each open call has been cancelled. */
   get states() {
-    return Object.fromEntries([...this.#open].map(([id, call]) => [id, call.execution.signal.aborted]))
+    return Object.fromEntries([...this.#open].map(([id, call]) => [id, call.cancelled.aborted]))
+  }
+
+  get left() {
+    return [...this.#open].filter(([, call]) => call.left.aborted).map(([id]) => id)
   }
 
   /**
@@ -57,26 +66,37 @@ export class Calls {
 
     const stop = new AbortController()
     const signal = AbortSignal.any([execution.signal, stop.signal])
-    const cancel = () => this.#link.notify('dsh.cancel', { callId })
-    signal.addEventListener('abort', cancel)
-    const { promise: abandoned, reject: abandon } = Promise.withResolvers()
+    const { cancelled, left, stopWatching } = watchCaller({ ...execution, signal })
     const children = new Children(this.#ctx, this.#link, execution.agent)
+    cancelled.addEventListener('abort', () => this.#link.notify('dsh.cancel', { callId }))
+    left.addEventListener('abort', () => this.#link.notify('dsh.leave', { callId }))
+    /** @type {OpenCall['early']} */
+    const early = Promise.withResolvers()
     const ended = this.#acknowledge(callId, answer).catch(warn)
-    this.#open.set(callId, { execution: { ...execution, signal }, stop, children, onStart, abandon, ended })
+    const call = { stop, cancelled, left, children, onStart, early, ended }
+    this.#open.set(callId, { ...call, execution: { ...execution, signal } })
+    const tidied = answer.finally(() => {
+      stopWatching()
+      return children.stopAll()
+    })
     try {
-      return await Promise.race([answer, abandoned])
+      return await Promise.race([tidied, early.promise])
     } finally {
-      signal.removeEventListener('abort', cancel)
-      await children.stopAll()
+      if (cancelled.aborted) await children.stopAll()
     }
   }
 
   /**
-   * A cancelled call does not wait for a daemon that cannot be started. The next daemon is still told.
+   * A caller that has gone does not wait for a daemon that cannot be started. The next daemon is still told.
    * @param {Error} reason
    */
-  abandonCancelled(reason) {
-    for (const call of this.#open.values()) if (call.execution.signal.aborted) call.abandon(reason)
+  abandonUnwanted(reason) {
+    for (const call of this.#open.values()) if (call.execution.signal.aborted) call.early.reject(reason)
+  }
+
+  /** @param {EarlyResult} params */
+  answerEarly({ callId, result }) {
+    this.#open.get(callId)?.early.resolve(result)
   }
 
   /** @param {{ callId: string }} params */
@@ -84,7 +104,7 @@ export class Calls {
     this.#open.get(callId)?.onStart()
   }
 
-  /** @param {{ callId: string, sessionId: string, reason: string }} params */
+  /** @param {AskApproval} params */
   async approve({ callId, sessionId, reason }) {
     const call = this.#find(callId)
     const { name, agent, callId: toolCallId, signal } = call.execution
@@ -99,7 +119,7 @@ export class Calls {
 
   /** @param {RunChild} child */
   runChild(child) {
-    return this.#find(child.requestId).children.run(child)
+    return this.#find(child.requestId ?? '').children.run(child)
   }
 
   /** @param {{ childKey: string }} params */
@@ -107,8 +127,9 @@ export class Calls {
     for (const { children } of this.#open.values()) children.stop(childKey)
   }
 
+  /** Work whose caller has left goes on, like a background run. */
   cancelAll() {
-    const calls = [...this.#open.values()]
+    const calls = [...this.#open.values()].filter((call) => !call.left.aborted)
     for (const call of calls) call.stop.abort()
     return Promise.all(calls.map((call) => call.ended))
   }
@@ -134,8 +155,10 @@ export class Calls {
   async #acknowledge(callId, answer) {
     const settles = (await answer.catch(() => undefined))?.settles
     try {
-      if (!settles) return this.#link.notify('dsh.received', { callId })
-      await this.#untilRecorded(this.#find(callId).execution)
+      const { execution, left } = this.#find(callId)
+      const isUnheard = left.aborted && execution.signal.aborted
+      if (!settles || isUnheard) return this.#link.notify('dsh.received', { callId })
+      await this.#untilRecorded(execution)
       await this.#link.request('dsh.received', { callId, settles })
     } finally {
       this.#open.delete(callId)

@@ -1,8 +1,8 @@
 // The dsh children of one orchestration. The daemon says which to start, and judges what they return.
 
-/** @import { Agent, Context, Fault, ToolFilter } from './dsh.js' */
+/** @import { Agent, Context, Fault } from './dsh.js' */
 /** @import { Link } from './link.js' */
-/** @import { RunChild } from './wire.js' */
+/** @import { RunChild, ToolFilter } from './wire/RunChild.js' */
 import { messageOf, warn } from './faults.js'
 import { personaSection, startChild } from './versions.js'
 
@@ -24,7 +24,8 @@ function filterTools({ ctx }, parent, { allow, deny = [] }) {
   tools.guard((tool) => (isAllowed(tool) ? undefined : `${tool.name} is not among this agent's tools`))
   ctx.on('system-prompt/assemble', async (_assembly, _context, next) => {
     const assembly = await next()
-    return { ...assembly, tools: assembly.tools.filter(isAllowed) }
+    // From 0.2.2 an assembly has no tools, and the guard is all there is for those that `restrict` misses.
+    return assembly.tools ? { ...assembly, tools: assembly.tools.filter(isAllowed) } : assembly
   })
   /** @param {string} name */
   const canRestrict = (name) => {

@@ -1,13 +1,30 @@
 // The parts of dsh that the host half uses. The plugin depends on no dsh package, so they are stated here.
 
+import type { ToolFilter } from './wire/RunChild.js'
+
 export type Disposer = () => unknown
 export type Block = { type: string; text?: string }
 export type Fault = { message?: string; code?: string; status?: number; failure?: { status?: number } }
-export type ToolFilter = { allow?: string[]; deny?: string[] }
+
+/** What the shim reads of the plugin's config, which is as the user wrote it. The daemon checks the rest. */
+export interface Config {
+  providerName?: unknown
+  agents?: unknown
+  sidecarCommand?: string | string[]
+  sidecarSocket?: string
+}
+
+/** `sidecar.json`, which `dsh-sidecar setup` writes. */
+export interface SidecarRecord {
+  command?: string[]
+  socket?: string
+  env?: Record<string, string>
+}
 
 export interface Session {
   id: string
   header: { cwd?: string; origin?: string; parentSession?: string }
+  snapshotEvents?(): { type: string; data: { active?: boolean } }[]
 }
 
 export interface Agent {
@@ -20,6 +37,8 @@ export interface Execution {
   name: string
   agent?: Agent
   callId?: string
+  /** Set when a program in code mode makes the call. */
+  parent?: unknown
   signal: AbortSignal
 }
 
@@ -61,12 +80,12 @@ export interface Services {
   connection: { fetch: { register(route: object): unknown } }
   jobs: Jobs
   sandboxPolicy: { resolve(scope: { session: Session }): { mode: string; workspaceRoot?: string } }
-  sessionProjections: { stateOf(session: Session, name: 'plan'): { active: boolean } | undefined }
+  sessionProjections: { stateOf?(session: Session, name: 'plan'): { active?: boolean } | undefined }
   settings: { register?(namespace: string, schema: unknown): { replace(value: object): Promise<void> } }
   workingDirectory: { get(session: Session): string }
 }
 
-type Assembly = { tools: { name: string }[] }
+type Assembly = { tools?: { name: string }[] }
 
 export interface Events {
   'system-prompt/assemble'(assembly: Assembly, context: unknown, next: () => Promise<Assembly>): unknown

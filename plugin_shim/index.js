@@ -1,8 +1,7 @@
 // The host half of the plugin. It turns dsh's seams into calls on the daemon's socket, and decides nothing.
 
-/** @import { Context } from './dsh.js' */
+/** @import { Config, Context } from './dsh.js' */
 /** @import { Peer } from './link.js' */
-/** @import { Config } from './wire.js' */
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Calls } from './calls.js'
 import { warn } from './faults.js'
@@ -36,18 +35,20 @@ export function apply(ctx, rowConfig) {
       canLogEvents: Boolean(appendEvent),
       sessions: ctx.agents.list().map((agent) => agent.id),
       calls: calls.states,
+      left: calls.left,
       jobs: jobs.cursors,
     }),
     needsDaemon: () => Object.keys(jobs.cursors).length > 0,
     onDown(error) {
       panel.showDown(error.detail)
-      calls.abandonCancelled(error)
+      calls.abandonUnwanted(error)
     },
     methods: {
       'dsh.panel': (document) => panel.show(document),
       'dsh.job': (update) => jobs.update(update),
       'dsh.warn': (/** @type {{ text: string }} */ { text }) => warn(text),
       'dsh.started': (params) => calls.started(params),
+      'dsh.early': (params) => calls.answerEarly(params),
       'dsh.approve': (params) => calls.approve(params),
       'child.run': (child) => calls.runChild(child),
       'child.stop': (params) => calls.stopChild(params),

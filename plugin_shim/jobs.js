@@ -2,9 +2,9 @@
 
 /** @import { Context, JobHandle } from './dsh.js' */
 /** @import { Link } from './link.js' */
-/** @import { JobUpdate } from './wire.js' */
+/** @import { JobUpdate } from './wire/JobUpdate.js' */
 import { warn } from './faults.js'
-import { jobOutput, jobOwner } from './versions.js'
+import { jobKind, jobOutput, jobOwner } from './versions.js'
 
 // dsh cancels every job with one of these reasons when it closes a session or shuts down.
 const TEARDOWN = ['owner disposed', 'jobs service disposed']
@@ -35,7 +35,7 @@ export class JobMirror {
 
   /** @param {JobUpdate} update */
   update(update) {
-    const { key, output, cursor, progress, end } = update
+    const { key, output, cursor = 0, progress = '', end } = update
     if (this.#announced.has(key)) return { jobId: this.#announced.get(key) }
     const job = this.#open.get(key) ?? this.#start(update)
     job.cursor = cursor
@@ -72,7 +72,7 @@ export class JobMirror {
       else this.#link.request('dsh.act', { action: 'stop', runId: key }).catch(warn)
     }
     const id = jobs.start({
-      kind: 'baro',
+      kind: jobKind(jobs, key),
       label,
       owner,
       run(handle) {

@@ -1,6 +1,6 @@
 // Finds the daemon, and starts it when it is down.
 
-/** @import { Config, SidecarRecord } from './wire.js' */
+/** @import { Config, SidecarRecord } from './dsh.js' */
 import { execFile } from 'node:child_process'
 import { once } from 'node:events'
 import { existsSync, readFileSync } from 'node:fs'

@@ -2,6 +2,7 @@
 
 /** @import { Socket } from 'node:net' */
 /** @import { Launcher } from './launch.js' */
+/** @import { Attach } from './wire/Attach.js' */
 import { messageOf, SidecarError, warn } from './faults.js'
 
 const FIRST_RETRY_MS = 100
@@ -9,7 +10,7 @@ const LONGEST_RETRY_MS = 3000
 
 /**
  * @typedef {object} Peer
- * @property {() => object} greeting The params of `dsh.attach`, the first request on each connection.
+ * @property {() => Attach} greeting The params of `dsh.attach`, the first request on each connection.
  * @property {() => boolean} needsDaemon Whether a lost daemon is to be started again, with no request open.
  * @property {(error: SidecarError) => void} onDown
  * @property {Record<string, (params: never) => unknown>} methods What the daemon may call.
@@ -37,6 +38,7 @@ export class Link {
   /** @type {NodeJS.Timeout | undefined} */
   #retry
   #retryMs = FIRST_RETRY_MS
+  #onPong = () => {}
   #lastId = 0
   #connecting = false
   #closed = false
@@ -83,6 +85,15 @@ export class Link {
    */
   notify(method, params) {
     this.#socket?.write(encode({ method, params }))
+  }
+
+  /**
+   * Calls `onAnswer` when the daemon at the other end answers. It never starts one.
+   * @param {() => void} onAnswer
+   */
+  ping(onAnswer) {
+    this.#onPong = onAnswer
+    this.#socket?.write(encode({ id: 'ping', method: 'hello', params: {} }))
   }
 
   close() {
@@ -140,7 +151,8 @@ export class Link {
     let partial = ''
     socket.setEncoding('utf8')
     socket.on('data', (chunk) => {
-      const lines = (partial + chunk).split('\n')
+      const lines = String(chunk).split('\n')
+      lines[0] = partial + lines[0]
       partial = lines.pop() ?? ''
       for (const line of lines) this.#receive(socket, line).catch(warn)
     })
@@ -164,6 +176,7 @@ export class Link {
   async #receive(socket, line) {
     const { id, method, params, result, error } = JSON.parse(line)
     if (method) return this.#serve(socket, id, method, params)
+    if (id === 'ping') return this.#onPong()
     const fault = error && new SidecarError(error.data.code, error.message)
     const request = this.#pending.get(id)
     this.#pending.delete(id)

@@ -1,7 +1,8 @@
 // What dsh knows of a calling session. The daemon's guards decide on these facts.
 
 /** @import { Agent, Context } from './dsh.js' */
-import { directoryOf } from './versions.js'
+/** @import { Session } from './wire/ToolRequest.js' */
+import { directoryOf, isPlanning } from './versions.js'
 
 /**
  * The agent and its live ancestors. A child inherits neither plan mode nor the right to ask.
@@ -18,6 +19,7 @@ export function lineageOf(ctx, agent) {
 /**
  * @param {Context} ctx
  * @param {Agent} agent
+ * @returns {Session}
  */
 export function describeSession(ctx, { id, session }) {
   const sandbox = ctx.get('sandboxPolicy')?.resolve({ session })
@@ -26,7 +28,7 @@ export function describeSession(ctx, { id, session }) {
     cwd: directoryOf(ctx, session),
     workspace: sandbox?.workspaceRoot,
     sandbox: sandbox?.mode,
-    planning: ctx.get('sessionProjections')?.stateOf(session, 'plan')?.active,
+    planning: isPlanning(ctx, session),
     approval: ctx.get('approval')?.effectivePolicy(session),
     isChild: session.header.origin === 'subagent',
   }

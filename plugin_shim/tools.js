@@ -1,8 +1,7 @@
 // Registers what a model sees: the tools, the prompt section and the subagent provider.
 
 /** @import { Calls } from './calls.js' */
-/** @import { Context, Execution, SubagentRequest, SubagentResult, SubagentRun } from './dsh.js' */
-/** @import { Config } from './wire.js' */
+/** @import { Config, Context, Execution, SubagentRequest, SubagentResult, SubagentRun } from './dsh.js' */
 /** @import { findEventAppender } from './versions.js' */
 import { randomUUID } from 'node:crypto'
 import { messageOf, warn } from './faults.js'
@@ -32,16 +31,16 @@ export function fillManifest({ providerName, agents }) {
  * @param {typeof manifest.tools[number]} tool
  * @param {Awaited<ReturnType<typeof findEventAppender>>} appendEvent
  */
-export function registerTool(ctx, calls, { id, concurrent, ...declaration }, appendEvent) {
+export function registerTool(ctx, calls, { id, concurrent, returns, ...declaration }, appendEvent) {
   ctx.tools.register({
     ...declaration,
     isConcurrencySafe: () => concurrent,
     output: {
-      schema: { type: 'object' },
+      schema: returns,
       render: (/** @type {unknown} */ _, /** @type {{ text: string }} */ value) => blocks(value.text),
     },
     async execute(/** @type {unknown} */ args, /** @type {Execution} */ execution) {
-      const { text, value, stopReason, events } = await calls.run(id, args, execution)
+      const { text, value, stopReason, events = [] } = await calls.run(id, args, execution)
       try {
         for (const { type, data } of events)
           execution.agent && appendEvent?.(execution.agent.session, type, data)
@@ -74,7 +73,7 @@ export function registerProvider(ctx, calls, name) {
       const answer = calls.run('provider', args, execution, () => admitted.resolve(undefined))
       await Promise.race([admitted.promise, answer])
       const result = answer.then(
-        ({ stopReason, text, value }) => ({ ...ending(stopReason, text), structured: value }),
+        ({ stopReason = 'completed', text, value }) => ({ ...ending(stopReason, text), structured: value }),
         (error) => ending(error.code === 'PLUGIN_DISPOSED' ? 'aborted' : 'error', messageOf(error)),
       )
       const dispose = async () => {

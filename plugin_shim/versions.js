@@ -20,6 +20,28 @@ const importFromDsh = (name) => import(`@deepseek-ai/${name}`).catch(() => ({}))
 export const jobOwner = (jobs, agent) => (jobs.events ? agent.id : agent)
 
 /**
+ * 0.1 numbers the jobs of each kind from 1 at every start, so after a restart `baro-2` would be another run.
+ * There each run is a kind of its own. 0.2's ids are random.
+ * @param {Jobs} jobs
+ * @param {string} key
+ */
+export const jobKind = (jobs, key) => (jobs.events ? 'baro' : `baro-${key.slice(0, 8)}`)
+
+/**
+ * Null if it cannot be told. The projection is missing under a preset that has no plan mode, and 0.2.2
+ * deprecates this way of reading it. The session's log is what it is computed from.
+ * @param {Context} ctx
+ * @param {Session} session
+ */
+export function isPlanning(ctx, session) {
+  const projected = ctx.get('sessionProjections')?.stateOf?.(session, 'plan')
+  if (projected) return projected.active ?? null
+  const events = session.snapshotEvents?.()
+  const change = events?.findLast(({ type }) => type === 'plan/mode')
+  return change ? (change.data.active ?? null) : events ? false : null
+}
+
+/**
  * 0.2 gives a job a handle to push output to. 0.1 gives none, and pulls.
  * @param {JobHandle | undefined} handle
  * @returns {JobHandle & { readOutput(): string }}
@@ -96,7 +118,8 @@ export async function startChild(ctx, spec, prepare) {
   const { provider, label, signal, request } = spec
   const parentId = request.parent.id
   try {
-    return await (ctx.subagents.startActivation?.({ ...spec, childId, delivery: 'caller' }) ??
+    // 0.2.1 reads the request from its own field, and 0.2.2 from the top.
+    return await (ctx.subagents.startActivation?.({ ...request, ...spec, childId, delivery: 'caller' }) ??
       starting.run(thisCall, () => ctx.subagents.start(provider, { ...request, label, signal })))
   } finally {
     stopListening()

@@ -1,32 +1,36 @@
 // The panel's traffic with the host half: the document comes in, and actions go out.
 
-/** @import { Action, Page, PanelDocument } from './types.js' */
+/** @import { Page, PanelDocument, Routes } from './types.js' */
+
+import { BLANK_DOCUMENT, NAMESPACE } from './document.js'
 
 const ROUTE = 'api/dsh-sidecar'
-const NAMESPACE = 'baro-dsh'
 const RETRY_MS = 3000
 const SUSPICIOUS_SILENCE_MS = 20_000
 
 /**
- * Rejects with a message that is fit to show.
- * @param {Action} action
+ * Rejects with an error whose message is fit to show, and whose cause is the daemon's code.
+ * @template {keyof Routes} Name
+ * @param {Name} name
+ * @param {Routes[Name]['params']} params
+ * @returns {Promise<Routes[Name]['result']>}
  */
-export async function send(action) {
-  const response = await fetch(`${ROUTE}.action`, {
+export async function ask(name, params) {
+  const response = await fetch(`${ROUTE}.${name}`, {
     method: 'POST',
     headers: { 'content-type': 'application/json' },
-    body: JSON.stringify(action),
+    body: JSON.stringify(params),
   })
-  if (response.ok) return
-  const refusal = await response.json().catch(() => ({ message: `HTTP ${response.status}` }))
-  throw new Error(refusal.message)
+  const answer = await response.json().catch(() => ({ message: `HTTP ${response.status}` }))
+  if (answer.ok) return answer.result
+  throw new Error(answer.message, { cause: answer.code })
 }
 
 /** The newest document, as a store that React can subscribe to. */
 export class Feed {
   #page
   /** @type {PanelDocument} */
-  #document = { daemon: { state: 'connecting', problem: null }, runs: [], orchestrations: [] }
+  #document = BLANK_DOCUMENT
   /** @type {Set<() => void>} */
   #listeners = new Set()
   #attempt = new AbortController()
@@ -131,7 +135,8 @@ export class Feed {
 
   /** @param {PanelDocument} newest */
   #show(newest) {
-    this.#document = newest
+    // Another dsh, with an older plugin, may write to the same settings file.
+    this.#document = { ...BLANK_DOCUMENT, ...newest }
     for (const listener of this.#listeners) listener()
   }
 }

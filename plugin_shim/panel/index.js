@@ -17,7 +17,7 @@ export function mount(page, pageReact) {
   const feed = new Feed(page)
   page.effect(() => feed.follow())
   page.effect(() => page.locale.register(NAME, { en, zh }))
-  for (const name of ['panel.css', 'card.css']) page.effect(() => addStylesheet(name))
+  for (const name of ['panel.css', 'card.css', 'review.css']) page.effect(() => addStylesheet(name))
   page.slots.inject(SLOT, () =>
     page.slots.register({ name: SLOT, id: NAME, locale: NAME }, ({ t, wide }) =>
       h(Panel, { t, wide, shown: React.useSyncExternalStore(feed.subscribe, feed.current) }),

@@ -1,104 +1,176 @@
 // The panel's frame: a heading, and under it the cards. In the collapsed sidebar they are a popover.
 
-/** @import { PanelDocument, Translate } from './types.js' */
+/** @import { Action, PanelDocument, Run, Translate, View } from './types.js' */
 
-import { OrchestrationCard } from './orchestration.js'
-import { box, icon, line, useAction } from './parts.js'
+import { useFetched } from './controls.js'
+import { isBusy } from './document.js'
+import { distinctEnd } from './format.js'
+import { countsOf, itemsOf } from './inbox.js'
+import { cardList, Unreachable } from './list.js'
+import { box, icon, line } from './parts.js'
 import { h, React } from './react.js'
-import { RunCard } from './run.js'
+import { Review } from './review.js'
+import { fate } from './verdict.js'
 
 const FOLDED_KEY = 'dsh-sidecar.folded'
 const BODY_ID = 'baro-panel-body'
-const CARD_ORDER = ['waiting', 'running', 'queued', 'paused', 'finished']
+const PAGE = 20
+const MOST_LISTED = 1000
 
 /** @param {{ t: Translate, wide: boolean, shown: PanelDocument }} props */
 export function Panel({ t, wide, shown }) {
   const [folded, setFolded] = React.useState(() => localStorage.getItem(FOLDED_KEY) === 'true')
-  const reachable = shown.daemon.state === 'up'
-  const badge = badgeOf(t, shown)
-  const now = useNow(reachable && badge !== null)
+  const [limit, setLimit] = React.useState(PAGE)
+  const [reviewed, setReviewed] = React.useState(/** @type {string | null} */ (null))
+  const [receipt, setReceipt] = React.useState(
+    /** @type {{ action: Action['action'], run: Run } | null} */ (null),
+  )
+  const body = React.useRef(/** @type {HTMLDivElement | null} */ (null))
 
-  function toggle() {
-    localStorage.setItem(FOLDED_KEY, String(!folded))
-    setFolded(!folded)
+  const { daemon, inbox } = shown
+  const reachable = daemon.state === 'up'
+  const hasInbox = inbox.failed + inbox.toReview > 0
+  const isInSight = !(wide && folded) || reviewed !== null
+  const older = useFetched('inbox', reachable && hasInbox && isInSight && { limit }, inbox.changedAt)
+  const items = itemsOf(shown, hasInbox ? older.value : null)
+  const counts = countsOf(shown, items)
+  const places = items.flatMap((item) => ('run' in item ? item.run.repository || item.run.cwd : []))
+  /** @type {View} */
+  const view = {
+    t,
+    now: useNow(reachable && isBusy(shown)),
+    reachable,
+    changedAt: inbox.changedAt,
+    placeName: (path) => distinctEnd(path, places),
+    openReview: setReviewed,
+    report: (action, run) => setReceipt({ action, run }),
   }
 
-  const name = badge ? `${t('title')}: ${badge.text}` : t('title')
+  /** @param {boolean} wanted */
+  function fold(wanted) {
+    localStorage.setItem(FOLDED_KEY, String(wanted))
+    setFolded(wanted)
+  }
+
+  /** @param {string} section */
+  function goTo(section) {
+    if (wide) fold(false)
+    requestAnimationFrame(() => body.current && reveal(body.current, section))
+  }
+
+  const badges = badgesOf(t, daemon, counts)
+  const name = [t('title'), badges.map(({ text }) => text).join(', ')].filter(Boolean).join(': ')
   const behaviour = wide
-    ? { 'aria-expanded': !folded, 'aria-controls': BODY_ID, onClick: toggle }
-    : { popovertarget: BODY_ID, title: name }
+    ? { 'aria-expanded': !folded, 'aria-controls': BODY_ID, onClick: () => fold(!folded) }
+    : { popovertarget: BODY_ID, title: name, onClick: () => goTo(badges[0]?.section) }
   return h(
     'section',
     { className: 'baro-panel', 'aria-label': t('title'), 'data-wide': wide },
-    h(
-      'button',
-      { type: 'button', className: 'baro-toggle', 'aria-label': name, ...behaviour },
-      icon('branches'),
-      wide && line('name', t('title')),
-      badge &&
-        h('span', { className: 'baro-badge', 'data-tone': badge.tone }, wide ? badge.text : badge.mark),
-      wide && icon('chevron'),
+    box(
+      'bar',
+      h(
+        'button',
+        { type: 'button', className: 'baro-toggle', 'aria-label': name, ...behaviour },
+        icon('branches'),
+        wide && line('name', t('title')),
+        wide && icon('chevron'),
+        !wide &&
+          badges[0] &&
+          h('span', { className: 'baro-badge', 'data-tone': badges[0].tone }, badges[0].mark),
+      ),
+      wide &&
+        badges.map(({ section, tone, mark, text }, index) =>
+          h(
+            'button',
+            {
+              key: section,
+              type: 'button',
+              className: 'baro-badge',
+              'data-tone': tone,
+              'aria-label': text,
+              title: text,
+              onClick: () => goTo(section),
+            },
+            index > 0 && icon('busy'),
+            index > 0 ? mark : text,
+          ),
+        ),
     ),
     h(
       'div',
-      { id: BODY_ID, className: 'baro-body', hidden: wide && folded, popover: wide ? undefined : 'auto' },
-      !reachable && h(Unreachable, { t, daemon: shown.daemon }),
-      h('div', { className: 'baro-cards', 'data-stale': !reachable }, cards(t, now, shown)),
+      {
+        id: BODY_ID,
+        className: 'baro-body',
+        ref: body,
+        hidden: wide && folded,
+        popover: wide ? undefined : 'auto',
+      },
+      !reachable && h(Unreachable, { view, daemon }),
+      receipt && h(Receipt, { view, ...receipt, onClose: () => setReceipt(null) }),
+      reachable && older.problem,
+      h(
+        'div',
+        { className: 'baro-cards', 'data-stale': !reachable },
+        cardList(view, items, counts, () => setLimit(Math.min(limit + PAGE, MOST_LISTED))),
+      ),
     ),
+    reviewed && h(Review, { view, runId: reviewed, items, onClose: () => setReviewed(null) }),
   )
 }
 
 /**
- * The one thing worth knowing while the cards are out of sight.
+ * What is worth knowing while the cards are out of sight. Each leads to its section.
  * @param {Translate} t
- * @param {PanelDocument} shown
+ * @param {PanelDocument['daemon']} daemon
+ * @param {ReturnType<typeof countsOf>} counts
  */
-function badgeOf(t, { daemon, runs, orchestrations }) {
-  if (daemon.state === 'connecting') return null
-  if (daemon.state !== 'up') return { tone: 'bad', mark: '!', text: t('badge.offline') }
-  if (runs.some(({ state }) => state === 'waiting'))
-    return { tone: 'warn', mark: '?', text: t('badge.asking') }
-  const count = [...runs, ...orchestrations].filter(({ state }) =>
-    ['running', 'queued'].includes(state),
-  ).length
-  return count ? { tone: 'busy', mark: count, text: t('badge.active', { count }) } : null
+function badgesOf(t, { state }, { needs, review, active }) {
+  if (state === 'connecting') return []
+  if (state !== 'up') return [{ section: 'top', tone: 'bad', mark: '!', text: t('badge.offline') }]
+  const count = needs + review
+  return [
+    {
+      section: 'top',
+      tone: 'warn',
+      mark: count,
+      text: t(count === 1 ? 'badge.needs.one' : 'badge.needs', { count }),
+    },
+    { section: 'active', tone: 'busy', mark: active, text: t('badge.active', { count: active }) },
+  ].filter(({ mark }) => mark > 0)
 }
 
 /**
- * @param {Translate} t
- * @param {number} now
- * @param {PanelDocument} shown
+ * Scrolls to a section, or else to the top. If a question is there, the keyboard goes to its answer.
+ * @param {HTMLElement} body
+ * @param {string} name
  */
-function cards(t, now, { daemon, runs, orchestrations }) {
-  const reachable = daemon.state === 'up'
-  const items = [...orchestrations, ...runs].sort(
-    (a, b) => CARD_ORDER.indexOf(a.state) - CARD_ORDER.indexOf(b.state) || b.createdAt - a.createdAt,
-  )
-  if (items.length === 0) return reachable && box('empty', t('empty'))
-  return items.map((item) =>
-    'runId' in item
-      ? h(RunCard, { key: item.runId, t, now, reachable, run: item })
-      : h(OrchestrationCard, { key: item.routeId, t, now, reachable, orchestration: item }),
-  )
+function reveal(body, name) {
+  const section = body.querySelector(`[data-section="${name}"]`)
+  const fromTop = section && section.getBoundingClientRect().top - body.getBoundingClientRect().top
+  body.scrollTop = fromTop === null ? 0 : body.scrollTop + fromTop
+  const question = section ? null : body.querySelector('.baro-question')
+  question?.scrollIntoView({ block: 'nearest' })
+  const target = question?.querySelector('textarea') ?? (section ?? body).querySelector('h3')
+  target?.focus({ preventScroll: true })
 }
 
-/** @param {{ t: Translate, daemon: PanelDocument['daemon'] }} props */
-function Unreachable({ t, daemon }) {
-  const { pending, refusal, start } = useAction()
-  if (daemon.state === 'connecting') return box('empty', t('daemon.connecting'))
-  const onClick = () => start({ action: 'reconnect' })
+/**
+ * Takes the keyboard too, since the button that was pressed is about to go.
+ * @param {{ view: View, action: Action['action'], run: Run, onClose(): void }} props
+ */
+function Receipt({ view: { t }, action, run, onClose }) {
+  const element = React.useRef(/** @type {HTMLDivElement | null} */ (null))
+  React.useEffect(() => run && element.current?.focus({ preventScroll: true }), [run])
+  const what = action === 'land' || action === 'discard' ? fate(t, run) : t(`${action}.done`)
   return h(
     'div',
-    { className: 'baro-notice', role: 'status' },
-    box('title', t(`daemon.${daemon.state}`)),
-    box('note', t('daemon.hint')),
-    refusal || (daemon.problem && box('note', daemon.problem)),
-    daemon.state === 'down' &&
-      h(
-        'button',
-        { type: 'button', className: 'baro-button', 'aria-disabled': pending, onClick },
-        t(pending ? 'daemon.connecting' : 'daemon.start'),
-      ),
+    { className: 'baro-receipt', role: 'status', tabIndex: -1, ref: element },
+    box('step', box('title', what), line('note', run.label)),
+    h(
+      'button',
+      { type: 'button', className: 'baro-close', 'aria-label': t('close'), onClick: onClose },
+      icon('close'),
+    ),
   )
 }
 

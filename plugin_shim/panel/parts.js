@@ -1,9 +1,8 @@
-// The pieces that run cards and orchestration cards share.
+// The pieces that the cards and the review share.
 
 /** @import { ReactNode } from 'react' */
-/** @import { Action, Tone, Translate } from './types.js' */
+/** @import { Tone } from './types.js' */
 
-import { send } from './feed.js'
 import { h, React } from './react.js'
 
 // Each tone has its own shape, so that colour is never the only sign.
@@ -14,6 +13,8 @@ const ICONS = {
   warn: 'M8 3v6M8 12.4v.2',
   bad: 'M4.5 4.5l7 7M11.5 4.5l-7 7',
   off: 'M4 8h8',
+  held: 'M6 4v8M10 4v8',
+  close: 'M4 4l8 8M12 4l-8 8',
   chevron: 'M4.5 6.5L8 10l3.5-3.5',
   branches:
     'M4.5 5v6M11.5 7c0 3-7 1-7 4M4.5 1.5a1.7 1.7 0 1 0 .01 0M4.5 11.1a1.7 1.7 0 1 0 .01 0M11.5 3.5a1.7 1.7 0 1 0 .01 0',
@@ -45,30 +46,12 @@ export function line(name, text) {
   return h('span', { className: `baro-line baro-${name}`, title: text }, text)
 }
 
-/** An action that the user can start: whether it is under way, and why it was refused. */
-export function useAction() {
-  const [state, setState] = React.useState({ pending: false, refusal: '' })
-  return {
-    pending: state.pending,
-    refusal: state.refusal && h('p', { className: 'baro-error', role: 'alert' }, state.refusal),
-    /** @param {Action} action */
-    start(action) {
-      if (state.pending) return
-      setState({ pending: true, refusal: '' })
-      send(action).then(
-        () => setState({ pending: false, refusal: '' }),
-        (error) => setState({ pending: false, refusal: error.message }),
-      )
-    },
-  }
-}
-
 /**
  * A card whose heading shows and hides its details.
- * @param {{ label: string, tone: Tone, time: string, summary: ReactNode, footer: ReactNode,
- *   more: (open: boolean) => ReactNode }} props
+ * @param {{ label: string, tone: Tone, mark?: keyof typeof ICONS, place: string, time: string,
+ *   summary: ReactNode, footer: ReactNode, more: (open: boolean) => ReactNode }} props
  */
-export function Card({ label, tone, time, summary, more, footer }) {
+export function Card({ label, tone, mark = tone, place, time, summary, more, footer }) {
   const [open, setOpen] = React.useState(false)
   const heading = React.useRef(/** @type {HTMLButtonElement | null} */ (null))
   const focused = React.useRef(/** @type {Element | null} */ (null))
@@ -97,11 +80,11 @@ export function Card({ label, tone, time, summary, more, footer }) {
         'aria-expanded': open,
         onClick: () => setOpen(!open),
       },
-      icon(tone),
-      line('label', label),
-      h('span', { className: 'baro-time' }, time),
+      icon(mark),
+      h('span', { className: 'baro-label' }, label),
       icon('chevron'),
     ),
+    box('row', box('place', place), h('span', { className: 'baro-time' }, time)),
     summary,
     more(open),
     footer,
@@ -109,33 +92,15 @@ export function Card({ label, tone, time, summary, more, footer }) {
 }
 
 /**
- * A card's last row. Stopping cannot be undone, so it takes a second press.
- * @param {{ t: Translate, note: string, action: Action }} props
+ * Names and values. A row with no value is left out.
+ * @param {[name: string, value: ReactNode][]} rows
  */
-export function StopRow({ t, note, action }) {
-  const [armed, setArmed] = React.useState(false)
-  const { pending, refusal, start } = useAction()
-  const button = h(
-    'button',
-    {
-      type: 'button',
-      className: 'baro-button',
-      'data-danger': armed || undefined,
-      'aria-disabled': pending,
-      onClick: (/** @type {import('react').MouseEvent} */ event) => {
-        const isDoubleClick = event.detail > 1
-        if (pending || isDoubleClick) return
-        if (armed) start(action)
-        setArmed(!armed)
-      },
-      onBlur: () => setArmed(false),
-      onKeyDown: (/** @type {import('react').KeyboardEvent} */ event) => {
-        if (event.key === 'Escape') setArmed(false)
-      },
-    },
-    t(pending ? 'stopping' : armed ? 'stop.confirm' : 'stop'),
+export function factList(rows) {
+  return h(
+    'dl',
+    { className: 'baro-facts' },
+    rows.map(([name, value]) => value && h('div', { key: name }, h('dt', null, name), h('dd', null, value))),
   )
-  return h(React.Fragment, null, box('row', line('note', note), button), refusal)
 }
 
 /**
@@ -158,7 +123,7 @@ export function stepList(label, steps) {
   )
 }
 
-/** @param {...(string | false | null | 0)} parts */
+/** @param {...(string | false | null | undefined | 0)} parts */
 export function dotted(...parts) {
   return parts.filter(Boolean).join(' · ')
 }

@@ -1,14 +1,16 @@
-// What a run's card shows when it is opened.
+// What a run's card shows when it is opened, and the review under its diff.
 
-/** @import { Outcome, Run, Story, Tone, Translate } from './types.js' */
+/** @import { Outcome, Run, Tone, Translate, View } from './types.js' */
 
-import { clock, folderName, webAddress } from './format.js'
-import { box, dotted, line, stepList } from './parts.js'
+import { useFetched } from './controls.js'
+import { clock, dollars, webAddress } from './format.js'
+import { box, dotted, factList, line, stepList } from './parts.js'
 import { h } from './react.js'
+import { verdictOf } from './verdict.js'
 
 /**
  * In the order that stories are listed: what needs attention comes first.
- * @type {Record<Story['state'], Tone>}
+ * @type {Record<Run['stories'][number]['state'], Tone>}
  */
 const STORY_TONES = {
   failed: 'bad',
@@ -22,17 +24,48 @@ const STORY_TONES = {
 const STORY_ORDER = Object.keys(STORY_TONES)
 
 /**
+ * The document leaves out a run's goal and, once it has finished, its history. They are fetched here.
+ * @param {{ view: View, run: Run }} props
+ */
+export function FetchedDetails({ view, run }) {
+  const { value, problem } = useFetched('run', view.reachable && { runId: run.runId }, run.state)
+  const whole = value?.state === 'finished' ? value : { ...run, goal: value?.goal ?? '' }
+  return box('details', problem, whole.goal && box('goal', whole.goal), ...runDetails(view.t, whole))
+}
+
+/**
  * @param {Translate} t
  * @param {Run} run
  */
 export function runDetails(t, run) {
-  return box(
-    'details',
-    run.outcome && facts(t, run),
+  const report = run.outcome?.text
+  return [
     run.stories.length > 0 && storyList(t, run),
+    run.attempts.length > 0 && attemptList(t, run),
+    facts(t, run),
     milestoneLog(t, run, run.milestones),
-    !run.outcome && facts(t, run),
-    run.outcome && h('details', null, h('summary', null, t('report')), box('report', run.outcome.text)),
+    report && h('details', null, h('summary', null, t('report')), box('report', report)),
+  ]
+}
+
+/**
+ * @param {Translate} t
+ * @param {Run} run
+ */
+function attemptList(t, { attempts }) {
+  return stepList(
+    t('attempts'),
+    attempts.map(({ lane, reason, classification, providerFault, costUsd }, index) => {
+      const verdict = classification && verdictOf(t, { classification, providerFault })
+      const cost = costUsd && `≥ ${dollars(costUsd)}`
+      return {
+        key: String(index),
+        tone: verdict?.tone ?? 'busy',
+        title: t('attempt', { number: index + 1, lane }),
+        status: dotted(verdict?.text ?? t('step.running'), cost, reason),
+        error: null,
+      }
+    }),
   )
 }
 
@@ -78,23 +111,18 @@ function storyList(t, { stories, outcome }) {
  * @param {Translate} t
  * @param {Run} run
  */
-function facts(t, { runId, cwd, origin, outcome }) {
-  const rows = {
-    pullRequest: outcome && pullRequest(outcome),
-    branch: outcome?.branch && h('code', null, outcome.branch),
-    commits: outcome?.branch && String(outcome.commits),
-    lane: origin.lane,
-    folder: h('span', { title: cwd }, folderName(cwd)),
-    runId: h('code', null, runId),
-  }
-  return h(
-    'dl',
-    { className: 'baro-facts' },
-    Object.entries(rows).map(
-      ([name, value]) =>
-        value && h('div', { key: name }, h('dt', null, t(`fact.${name}`)), h('dd', null, value)),
-    ),
-  )
+function facts(t, { runId, repository, cwd, base, outcome, startedAt, finishedAt, reviewNote }) {
+  const code = (/** @type {string | null | undefined} */ text) => text && h('code', null, text)
+  return factList([
+    [t('fact.pullRequest'), outcome && pullRequest(outcome)],
+    [t('fact.branch'), code(outcome?.branch)],
+    [t('fact.commits'), outcome?.branch && String(outcome.commits)],
+    [t('fact.base'), code(base && dotted(base.branch, base.commit.slice(0, 8)))],
+    [t('fact.took'), startedAt && finishedAt && clock(finishedAt - startedAt)],
+    [t('fact.folder'), code(repository || cwd)],
+    [t('fact.runId'), code(runId)],
+    [t('fact.undo'), code(reviewNote?.undo)],
+  ])
 }
 
 /**

@@ -1,84 +1,51 @@
-// What the panel reads of the daemon's document (schemas/ has all of it), and what it uses of dsh's page.
+// The daemon's messages as the panel reads them, and what it uses of dsh's page.
 
-export type Phase = 'intake' | 'architect' | 'planning' | 'executing' | 'finalizing'
+import type { Act } from '../wire/Act.js'
+import type { Acted } from '../wire/Acted.js'
+import type { Diff } from '../wire/Diff.js'
+import type { DiffRun } from '../wire/DiffRun.js'
+import type { InboxPage } from '../wire/InboxPage.js'
+import type * as Wire from '../wire/Panel.js'
+import type { ReadInbox } from '../wire/ReadInbox.js'
+import type { RunRef } from '../wire/RunRef.js'
 
-export interface Story {
-  id: string
-  title: string
-  state: 'pending' | 'running' | 'suspended' | 'merged' | 'failed' | 'stopped' | 'dropped'
-  dependsOn: string[]
-  error: string | null
-}
+/** A schema calls a field with a default optional, but the daemon sends them all. */
+export type Sent<T> = T extends object ? { [Key in keyof T]-?: Sent<T[Key]> } : T
 
-export interface Question {
-  id: string
-  text: string
-  expiresAt: number | null
-}
+export type Action = Act
+export type Run = Sent<Wire.Run>
+export type Outcome = Sent<Wire.Outcome>
+export type Hold = Sent<Wire.Hold>
+export type Question = Sent<Wire.Question>
+export type ChangedFile = Wire.ChangedFile
+export type Orchestration = Sent<Wire.Orchestration>
+export type Requirement = Sent<Wire.RequirementView>
 
-export interface Outcome {
-  stopReason: 'completed' | 'aborted' | 'error' | 'max-tokens'
-  classification: string
-  commits: number
-  branch: string | null
-  prUrl: string | null
-  text: string
-}
-
-export interface Run {
-  runId: string
-  label: string
-  cwd: string
-  state: 'queued' | 'running' | 'waiting' | 'finished'
-  phase: Phase
-  activity: string
-  progress: { completed: number; total: number }
-  stories: Story[]
-  milestones: { seq: number; at: number; text: string }[]
-  usage: { inputTokens: number; outputTokens: number; costUsd: number | null }
-  question: Question | null
-  warnings: { code: string; text: string }[]
-  origin: { lane: string | null }
-  createdAt: number
-  startedAt: number | null
-  finishedAt: number | null
-  expectedMs: number | null
-  outcome: Outcome | null
-}
-
-export interface Requirement {
-  name: string
-  agentId: string
-  dependsOn: string[]
-  status: 'pending' | 'running' | 'completed' | 'failed' | 'aborted' | 'blocked'
-  errorCode: string | null
-}
-
-export interface Orchestration {
-  routeId: string
-  taskId: string
-  state: 'running' | 'paused' | 'finished'
-  status: string | null
-  cost: number
-  budget: number
-  replans: number
-  createdAt: number
-  finishedAt: number | null
-  requirements: Requirement[]
-}
-
-export interface PanelDocument {
+export type PanelDocument = Omit<Sent<Wire.Panel>, 'daemon'> & {
   // `cut` is the page's own finding: it has lost dsh, so it cannot know about the daemon.
-  daemon: { state: 'connecting' | 'up' | 'down' | 'cut'; problem: string | null }
-  runs: Run[]
-  orchestrations: Orchestration[]
+  daemon: { state: Sent<Wire.DaemonState>['state'] | 'cut'; problem: string | null }
 }
 
-export type Action =
-  | { action: 'stop'; runId: string }
-  | { action: 'stop'; routeId: string }
-  | { action: 'answer'; runId: string; text: string }
-  | { action: 'reconnect' }
+/** The routes that the host half relays to the daemon. */
+export interface Routes {
+  action: { params: Act; result: Sent<Acted> }
+  inbox: { params: ReadInbox; result: Sent<InboxPage> }
+  run: { params: RunRef; result: Run }
+  diff: { params: DiffRun; result: Sent<Diff> }
+}
+
+/** What every part of the panel is given. */
+export interface View {
+  t: Translate
+  now: number
+  reachable: boolean
+  /** Differs whenever what was fetched of a finished run may be out of date. */
+  changedAt: number
+  placeName(path: string): string
+  openReview(runId: string): void
+  /** Says what a button did to `run`, whose card may be about to move out of sight. */
+  report(action: Action['action'], run: Run): void
+}
 
 export type Tone = 'idle' | 'busy' | 'good' | 'warn' | 'bad' | 'off'
 export type Translate = (key: string, values?: Record<string, string | number>) => string

@@ -4,6 +4,8 @@ import socket
 import threading
 import uuid
 
+import pytest
+
 from tests.support.sidecar import RawClient, RpcError
 from tests.support.waiting import until
 
@@ -13,7 +15,8 @@ class Shim:
 
     def __init__(self, runs, greeting=None, **config):
         self.received = {
-            name: [] for name in ("dsh.approve", "dsh.job", "dsh.panel", "dsh.started", "dsh.warn")
+            name: []
+            for name in ("dsh.approve", "dsh.early", "dsh.job", "dsh.panel", "dsh.started", "dsh.warn")
         }
         self.answers = {"dsh.approve": {"outcome": "allowed-once"}, "dsh.job": {"jobId": "baro-1"}}
         self._runs = runs
@@ -59,6 +62,11 @@ class Shim:
         finally:
             self.request("dsh.received", callId=call_id, settles=result.get("settles"))
         return result
+
+    def refusal(self, tool, arguments, **facts):
+        with pytest.raises(RpcError) as raised:
+            self.call(tool, arguments, **facts)
+        return f"{raised.value.code} {raised.value.message}"
 
     def background(self, goal="Add the helpers", **facts):
         return self.call("delegate", {"prompt": goal, "run_in_background": True}, **facts)["value"]["runId"]

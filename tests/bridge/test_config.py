@@ -10,13 +10,14 @@ def test_the_keys_of_both_earlier_plugins_share_one_config():
     baro = {"providerName": "baro", "command": "baro", "args": [], "localOnly": True, "cwd": "/x", "env": {}}
     sage = {"agents": [AGENT], "incumbentId": "self", "defaultBudget": 0.3, "weights": {"cost": 0.2}}
     config = parse_config(baro | sage | {"disposeGraceMs": 10})
-    assert (config.run_options["dispose_grace_ms"], config.sage.default_budget) == (10, 0.3)
+    assert (config.run.dispose_grace_ms, config.sage.default_budget) == (10, 0.3)
 
 
 @pytest.mark.parametrize(
     ("written", "code", "words"),
     [
         ({"localonly": False}, "CONFIG_INVALID", "Did you mean `localOnly`?"),
+        ({"land": "soon"}, "CONFIG_INVALID", "config.land"),
         ({"args": "--llm codex"}, "CONFIG_INVALID", "config.args"),
         ({"timeoutMs": 0}, "CONFIG_INVALID", "config.timeoutMs"),
         ({"providerName": "my tool"}, "CONFIG_INVALID", "config.providerName"),

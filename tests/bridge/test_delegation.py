@@ -1,5 +1,7 @@
 """The `baro` tool and `baro_control`, from the daemon's side."""
 
+import re
+
 import pytest
 
 from dsh_sidecar.testing.baro import Scenario, Story
@@ -10,24 +12,18 @@ GOAL = {"description": "helpers", "prompt": "Add the helpers"}
 WEB = {"browser": True}
 
 
-def refusal(shim, tool, arguments, **facts):
-    with pytest.raises(RpcError) as raised:
-        shim.call(tool, arguments, **facts)
-    return f"{raised.value.code} {raised.value.message}"
-
-
 def test_bad_calls_are_refused_before_anyone_is_asked_or_anything_starts(attach, runs):
     shim = attach()
     picture = {"prompt": [{"type": "text", "text": "like this"}, {"type": "image"}]}
 
-    assert "`prompt`" in refusal(shim, "delegate", {"description": "d"}, audience=WEB)
-    assert "`background`" in refusal(shim, "delegate", GOAL | {"background": True}, audience=WEB)
-    assert "holds image" in refusal(shim, "provider", picture, audience=WEB)
-    assert "SESSION_REQUIRED" in refusal(shim, "delegate", GOAL, lineage=[])
-    assert "needs `run_id`" in refusal(shim, "control", {"action": "cancel"})
-    assert "either `task` or `routeId`" in refusal(shim, "orchestrate", {})
-    assert "/no/baro" in refusal(attach(command="/no/baro"), "delegate", GOAL, audience=WEB)
-    assert "PROTOCOL_MISMATCH" in refusal(attach({"protocol": 99}), "delegate", GOAL)
+    assert "`prompt`" in shim.refusal("delegate", {"description": "d"}, audience=WEB)
+    assert "`background`" in shim.refusal("delegate", GOAL | {"background": True}, audience=WEB)
+    assert "holds image" in shim.refusal("provider", picture, audience=WEB)
+    assert "SESSION_REQUIRED" in shim.refusal("delegate", GOAL, lineage=[])
+    assert "needs `run_id`" in shim.refusal("control", {"action": "cancel"})
+    assert "either `task` or `routeId`" in shim.refusal("orchestrate", {})
+    assert "/no/baro" in attach(command="/no/baro").refusal("delegate", GOAL, audience=WEB)
+    assert "PROTOCOL_MISMATCH" in attach({"protocol": 99}).refusal("delegate", GOAL)
 
     assert shim.received["dsh.approve"] == []
     assert runs.call("run.list")["runs"] == []
@@ -93,10 +89,8 @@ def test_a_read_only_session_can_watch_and_stop_its_run_but_not_instruct_it(atta
     read_only = [shim.session(sandbox="read-only")]
 
     message = run | {"action": "message", "story_id": "S1", "text": "Delete it all"}
-    assert "READ_ONLY" in refusal(shim, "control", message, lineage=read_only)
-    assert "RUN_NOT_FOUND" in refusal(
-        shim, "control", run | {"action": "status"}, lineage=[shim.session("b")]
-    )
+    assert "READ_ONLY" in shim.refusal("control", message, lineage=read_only)
+    assert "RUN_NOT_FOUND" in shim.refusal("control", run | {"action": "status"}, lineage=[shim.session("b")])
     assert "cancelled" in shim.call("control", run | {"action": "cancel"}, lineage=read_only)["text"]
 
 
@@ -119,3 +113,42 @@ def test_a_credential_reaches_neither_the_result_the_job_nor_the_panel(attach, r
     until(lambda: all("API_KEY=" in str(shim.received[name]) for name in ("dsh.job", "dsh.panel")))
     baro.release("S1")
     assert secret not in str([shim.result(request), shim.received])
+
+
+def test_an_answer_goes_only_to_the_question_that_it_names(attach, baro):
+    baro.script(Scenario(question="Tabs?"))
+    shim = attach()
+    run = {"run_id": shim.background()}
+    asked = shim.call("control", run | {"action": "wait"})["text"]
+    answer = run | {"action": "answer", "text": "Yes"}
+
+    assert "NO_QUESTION" in shim.refusal("control", answer | {"question_id": "earlier"})
+    with pytest.raises(RpcError, match="that question"):
+        shim.request("dsh.act", action="answer", runId=run["run_id"], text="Yes", questionId="earlier")
+    named = re.search(r"question_id: ([^)]+)", asked)[1]
+    assert shim.call("control", answer | {"question_id": named})["text"].startswith("The answer was sent.")
+
+
+def test_the_config_is_a_layer_of_settings_and_a_model_chooses_only_the_lane(attach, runs, baro):
+    runs.sidecar.configure(land="never", lanes={"one": {}, "two": {"args": ["--parallel", "2"]}})
+    shim = attach(check="echo from the plugin; false", maxAttempts=1)
+
+    result = shim.call("delegate", GOAL | {"lane": "two"}, audience=WEB)
+
+    assert result["value"]["classification"] == "verification_failed"
+    assert "--parallel" in baro.runs()[0].argv
+    assert "nothing lands by itself" in shim.received["dsh.approve"][0]["reason"]
+    assert "one, two" in shim.refusal("delegate", GOAL | {"lane": "three"})
+    for key in ("command", "check", "setup", "args", "env"):
+        assert f"unknown field `{key}`" in shim.refusal("delegate", GOAL | {key: "true"})
+
+
+def test_a_caller_that_leaves_is_answered_at_once_and_told_the_outcome_later(attach, baro):
+    baro.script(Scenario(hold=["S1"]))
+    shim = attach()
+    request = shim.begin("delegate", GOAL, callId="c")
+    shim.send("dsh.leave", callId="c")
+    assert "NOT done yet" in shim.result(request)["text"]
+    shim.request("dsh.received", callId="c")
+    baro.release("S1")
+    assert until(shim.notices)[0].startswith("baro succeeded")

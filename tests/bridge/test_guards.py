@@ -32,6 +32,9 @@ def refusal(check, *arguments):
         ([CHILD, CHILD, session(sandbox="read-only")], "READ_ONLY"),
         ([session(planning=True, sandbox=FULL)], "PLAN_MODE"),
         ([CHILD, session(is_child=True, planning=True), session()], "PLAN_MODE"),
+        ([session(planning=None)], "MODE_UNKNOWN"),
+        ([CHILD, session(sandbox=None)], "MODE_UNKNOWN"),
+        ([session(sandbox="a word from a later dsh")], "MODE_UNKNOWN"),
         ([CHILD], "PARENT_GONE"),
     ],
 )

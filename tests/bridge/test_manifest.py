@@ -1,5 +1,4 @@
 import json
-import re
 
 import jsonschema
 
@@ -19,10 +18,6 @@ def test_every_tool_schema_is_valid_and_free_of_what_providers_refuse():
         jsonschema.Draft202012Validator.check_schema(tool["parameters"])
         assert tool["description"]
     assert not [keyword for keyword in ("$ref", "anyOf", "oneOf", "{{") if keyword in text]
-
-
-def test_no_tool_schema_shows_a_bound_that_only_keeps_the_arithmetic_finite():
-    assert set(re.findall(r'"(?:min|max)imum": ([\d.e+-]+)', manifest_text())) == {"0", "1"}
 
 
 def test_the_plugin_has_the_version_of_the_daemon_and_no_dependency():

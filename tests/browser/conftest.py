@@ -33,16 +33,18 @@ def open_tab(browser, web):
     """Opens dsh in a fresh browser profile. The test fails if the page throws."""
     tabs = []
 
-    def open_tab(**options):
+    def open_tab(morning=None, **options):
         options = {"locale": "en-US", "reduced_motion": "reduce", **options}
         context = stack.enter_context(browser.new_context(**options))
+        if morning:
+            morning.serve(context)
         tabs.append(Tab(context, web))
         return tabs[-1]
 
     web.baro.script(Scenario())
     web.sidecar.start()
     with ExitStack() as stack:
-        stack.callback(web.cancel_live_runs)
+        stack.callback(web.empty_the_inbox)
         yield open_tab
     assert [error for tab in tabs for error in tab.errors] == []
 

@@ -72,7 +72,7 @@ def main():
             report(version, "one run", measure(web, tab, "Alone"))
             start_chatty_runs(web)
             report(version, f"beside {CHATTY_RUNS} chatty runs", measure(web, tab, "In a crowd"))
-            web.cancel_live_runs()
+            web.empty_the_inbox()
 
 
 if __name__ == "__main__":

@@ -15,6 +15,11 @@ _PATIENCE_MS = 60_000
 # With loopback as the only interface, Chromium says that it is offline and dsh never connects.
 _ALWAYS_ONLINE = "Object.defineProperty(Navigator.prototype, 'onLine', {get: () => true})"
 
+_SET_HIDDEN = """hidden => {
+    Object.defineProperty(document, 'hidden', {value: hidden, configurable: true})
+    document.dispatchEvent(new Event('visibilitychange'))
+}"""
+
 
 @contextmanager
 def open_browser():
@@ -31,10 +36,11 @@ class Tab:
         self.errors = []
         self.page.on("pageerror", lambda error: self.errors.append(error))
         self.requested = []
-        self.page.on("request", lambda request: self.requested.append(request.url))
+        self.page.on("request", lambda request: self.requested.append(request))
         self.page.goto(web.login_url)
         self.panel = self.page.locator(".baro-panel")
         self.toggle = self.panel.get_by_role("button").first
+        self.badge = self.panel.get_by_role("button", name=re.compile(r"^\d+ needs? you$"))
         if web.is_first_visit:
             welcome = self.page.get_by_role("button", name=re.compile("^(Continue|继续)$"))
             welcome.click()
@@ -45,6 +51,21 @@ class Tab:
     def card(self, label):
         return self.panel.get_by_role("article", name=label, exact=True)
 
+    def card_of(self, run):
+        return self.card(run["label"]).filter(has_text=f"· {run['runId'][:6]}")
+
+    def review(self, label):
+        self.card(label).locator(".baro-link").click()
+        return self.panel.get_by_role("dialog")
+
+    @property
+    def actions(self):
+        """What the panel's buttons have sent."""
+        return [each.post_data_json["action"] for each in self.requested if each.url.endswith(".action")]
+
+    def set_hidden(self, hidden):
+        self.page.evaluate(_SET_HIDDEN, hidden)
+
     def open_card(self, label):
         self.card(label).get_by_role("button", expanded=False).click()
         return self.card(label)
@@ -54,7 +75,7 @@ class Tab:
 
     def delegate(self, label, **arguments):
         """Sends a prompt on which the model hands `label` to baro as the goal."""
-        prompt = script(call("baro", description=label, prompt=label, **arguments), say("Done."))
+        prompt = script(call("baro", **{"description": label, "prompt": label} | arguments), say("Done."))
         until(lambda: self._sent(prompt))
 
     def _sent(self, prompt):

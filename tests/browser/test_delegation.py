@@ -41,17 +41,18 @@ def test_an_approved_run_goes_through_its_phases_to_a_pull_request(web, tab):
 
     expect(card).to_contain_text("Succeeded · 3/3")
     branch = web.record_of("Add the helpers").branch
-    expect(card.get_by_role("definition")).to_contain_text([branch, "3"])
+    expect(card.get_by_role("definition")).to_contain_text([branch, "7"])
     expect(card.get_by_role("link")).to_have_attribute("href", Scenario.pr_url)
     expect(card.get_by_role("button", name="Stop")).to_have_count(0)
     until(lambda: any(branch in result for result in tool_results(web)))
-    streamed = any(url.endswith("dsh-sidecar.stream") for url in tab.requested)
+    streamed = any(each.url.endswith("dsh-sidecar.stream") for each in tab.requested)
     assert streamed == (web.dsh.version == NEWEST), "the settings are the feed wherever dsh allows it"
 
 
 def test_a_denied_run_never_starts(web, tab):
     answered = len(tool_results(web))
-    tab.delegate("Delete everything")
+    tab.delegate("Delete everything", prompt="Tidy the helpers. " * 300 + "Then drop the production table.")
+    expect(tab.page.get_by_text(re.compile("read to the end.*drop the production table.$"))).to_be_visible()
     tab.button("Reject").click()
     refusal = until(lambda: tool_results(web)[answered:])[0]
     assert "NOT_APPROVED" in refusal
@@ -65,7 +66,7 @@ def test_a_question_is_answered_in_the_panel(web, tab):
     card = tab.card("Widen the helpers")
     expect(card.get_by_role("alert")).to_contain_text("Should the helpers accept BigInt?")
     expect(card).to_contain_text(re.compile(r"baro decides in \d:\d\d"))
-    expect(tab.toggle).to_contain_text("Needs you")
+    expect(tab.badge).to_have_text("1 needs you")
     expect(tab.button("Answer")).to_be_disabled()
     card.get_by_role("textbox").fill('Yes, "BigInt" too\n是的')
     tab.button("Answer").click()

@@ -1,13 +1,16 @@
 """The panel itself, on runs that were started over the socket."""
 
 import json
+import os
 import re
+import signal
 
 import pytest
 from playwright.sync_api import expect
 
 from dsh_sidecar.testing.baro import Scenario, Story
 from tests.support.dsh import OLDEST
+from tests.support.repository import make_repository
 
 # For what does not depend on dsh's page. The oldest is the one that passes the text through YAML.
 on_one_version = pytest.mark.parametrize("web", [OLDEST], indirect=True)
@@ -18,11 +21,6 @@ ADD_NEIGHBOUR = """panel => {
     const neighbour = Object.assign(document.createElement('button'), {textContent: 'Neighbour'})
     neighbour.style = 'flex: none; width: 100%'
     panel.after(neighbour)
-}"""
-
-SET_HIDDEN = """hidden => {
-    Object.defineProperty(document, 'hidden', {value: hidden, configurable: true})
-    document.dispatchEvent(new Event('visibilitychange'))
 }"""
 
 
@@ -48,8 +46,11 @@ def test_a_failed_run_says_which_story_failed_and_why(web, tab):
     stories = [Story("S1", "Parse"), Story("S2", "Store", error="disk is full"), Story("S3", "Show", ["S2"])]
     web.baro.script(Scenario(stories=stories, cost_usd=None))
     start(web, "Import CSV")
-    card = tab.open_card("Import CSV")
+    card = tab.card("Import CSV")
     expect(card).to_contain_text("Stories failed · 1/3")
+    expect(card.locator(".baro-cause")).to_contain_text("disk is full")
+    expect(card.locator(".baro-next")).to_contain_text(re.compile("Retry|Revise"))
+    tab.open_card("Import CSV")
     expect(card).to_contain_text("≥ 30.1K tokens")
     expect(card.get_by_role("list", name="Stories").get_by_role("listitem")).to_have_text(
         ["StoreS2 · faileddisk is full", "ShowS3 · not started, needed S2", "ParseS1 · merged"]
@@ -63,13 +64,15 @@ def test_a_queued_run_a_warning_and_the_expected_duration_show(web, tab):
     for number in range(3):
         web.runs.wait(start(web, f"Make history {number}"))
     web.baro.script(Scenario(hold=["S2"]))
+    web.sidecar.configure(maxRuns=1)
     (web.repo / "README.md").write_text("Edited, and not committed.\n")
     warning = web.runs.until(start(web, "First in line"), lambda run: run["warnings"])["warnings"][0]
     start(web, "Second in line")
     expect(tab.card("First in line")).to_contain_text(warning["text"])
     expect(tab.card("First in line")).to_contain_text("Usually about 1 min")
-    expect(tab.card("Second in line")).to_contain_text("Queued")
-    expect(tab.toggle).to_contain_text("2 active")
+    expect(tab.card("Second in line")).to_contain_text("QueuedIt starts when another run ends.")
+    expect(tab.button("2 active")).to_be_visible()
+    web.sidecar.configure()
 
 
 @on_one_version
@@ -151,11 +154,11 @@ def test_a_settings_file_that_cannot_be_written_does_not_freeze_a_live_run(web, 
 
 def test_a_hidden_tab_stops_following_and_catches_up_when_shown(web, open_tab):
     hidden, shown = open_tab(), open_tab()
-    hidden.page.evaluate(SET_HIDDEN, True)
+    hidden.set_hidden(True)
     start(web, "Finish unseen")
     expect(shown.card("Finish unseen")).to_contain_text("Succeeded")
     assert hidden.card("Finish unseen").count() == 0
-    hidden.page.evaluate(SET_HIDDEN, False)
+    hidden.set_hidden(False)
     expect(hidden.card("Finish unseen")).to_contain_text("Succeeded")
 
 
@@ -180,11 +183,14 @@ def test_the_collapsed_sidebar_shows_a_badge_and_opens_the_runs_beside_it(web, t
     card = tab.card("Add a server")
     card.get_by_role("textbox").fill("8080")
     tab.button("Collapse sidebar").click()
-    expect(tab.toggle).to_have_text("?")
+    expect(tab.toggle).to_have_text("1")
     expect(card).to_be_hidden()
 
     tab.toggle.click()
     expect(card).to_be_in_viewport(ratio=1)
+    card.get_by_role("button", name="Stop").click()
+    tab.page.keyboard.press("Escape")
+    expect(card.get_by_role("button", name="Stop", exact=True)).to_be_visible()
     tab.button("Answer").click()
     expect(card).to_contain_text("Succeeded")
     tab.page.keyboard.press("Escape")
@@ -215,13 +221,88 @@ def test_an_unreachable_daemon_is_reported_and_can_be_started(web, tab):
     expect(card).to_contain_text("1/3 stories")
     web.sidecar.stop()
     expect(tab.panel.get_by_role("status")).to_contain_text("The daemon is unreachable")
-    expect(tab.toggle).to_contain_text("Offline")
+    expect(tab.button("Offline")).to_be_visible()
     expect(card.get_by_role("button", name="Stop")).to_have_count(0)
 
     web.baro.release("S2", web.record_of("Outlive the daemon"))
     tab.button("Start the daemon").click()
     expect(card).to_contain_text("Succeeded · 3/3")
     expect(tab.panel.get_by_role("status")).to_have_count(0)
+
+
+@on_one_version
+def test_a_daemon_that_stops_answering_is_reported_until_it_answers_again(web, tab):
+    web.baro.script(Scenario(hold=["S2"]))
+    start(web, "Outlive a freeze")
+    expect(tab.card("Outlive a freeze")).to_contain_text("1/3 stories")
+    os.kill(web.sidecar.pid, signal.SIGSTOP)
+    try:
+        expect(tab.panel.get_by_role("status")).to_contain_text("The daemon is not answering")
+    finally:
+        os.kill(web.sidecar.pid, signal.SIGCONT)
+    expect(tab.panel.get_by_role("status")).to_have_count(0)
+
+
+@on_one_version
+def test_a_draft_and_its_countdown_survive_a_daemon_restart_and_a_reload(web, tab):
+    web.baro.script(Scenario(question="Which colour?"))
+    run_id = start(web, "Paint it")
+    box = tab.card("Paint it").get_by_role("textbox")
+    box.fill("Half an ans")
+    expires_at = web.runs.get(run_id)["question"]["expiresAt"]
+    web.sidecar.stop()
+    expect(tab.button("Answer")).to_be_disabled()
+    web.sidecar.start()
+    expect(tab.button("Answer")).to_be_enabled()
+    expect(box).to_be_focused()
+    assert web.runs.get(run_id)["question"]["expiresAt"] == expires_at
+    tab.page.reload()
+    expect(box).to_have_value("Half an ans")
+
+
+@on_one_version
+def test_a_failure_stays_first_and_counted_until_it_is_dismissed(web, tab):
+    web.baro.script(Scenario(), when={"Slow": Scenario(hold=["S1"], ending="verification_failed")})
+    slow = web.runs.queue("Slow")
+    web.record_of("Slow")
+    for number in range(5):
+        web.runs.wait(start(web, f"Quick {number}"))
+    web.baro.release("S1", web.record_of("Slow"))
+    first = tab.panel.get_by_role("article").first
+    expect(first).to_contain_text(re.compile("^Slow.*Verification failed"))
+    web.runs.wait(slow)
+    for number in range(5):
+        web.runs.wait(start(web, f"Later {number}"))
+    expect(tab.card("Later 4")).to_contain_text("Landed")
+    expect(first).to_have_accessible_name("Slow")
+    expect(tab.badge).to_have_text("1 needs you")
+
+    first.get_by_role("button", name="Dismiss").click()
+    expect(tab.panel.get_by_role("heading").first).to_have_text("To review · 1")
+
+
+@on_one_version
+def test_one_goal_in_two_repositories_gives_cards_that_differ(web, tab):
+    for owner in ("acme/services", "globex/services"):
+        start(web, "Same goal", cwd=str(make_repository(web.repo.parent / owner / "api")))
+    expect(tab.card("Same goal")).to_contain_text(["globex/services/api", "acme/services/api"])
+
+
+@on_one_version
+def test_an_orchestration_past_its_deadline_says_so_in_words(web, tab):
+    web.baro.script(Scenario(hold=["S1"]))
+    lane = {"agentId": "lane", "skills": {"code": 0.9}, "cost": 1, "latencyMs": 1, "subagentProvider": "baro"}
+    config = {"autoOrchestrate": True, "incumbentId": "lane", "agents": [lane]}
+    steps = [{"name": "slow", "skill": "code"}, {"name": "next", "skill": "code", "dependsOn": ["slow"]}]
+    for_baro = {name: value for name, value in web.runs.params().items() if name != "goal"}
+    task = {"taskId": "late", "goal": "Be late", "requirements": steps, "deadlineMs": 1500}
+    route_id = web.runs.call("sage.route", config=config | {"exploration": False}, task=task)["routeId"]
+    web.runs.call("sage.orchestrate", routeId=route_id, config=config, **for_baro)
+    card = tab.open_card("late")
+    expect(card).to_contain_text("It passed its deadline.")
+    expect(card).not_to_contain_text("SAGE_")
+    card.get_by_role("button", name="Dismiss").click()
+    expect(card.get_by_role("button", name="Dismiss")).to_have_count(0)
 
 
 def test_an_orchestration_shows_its_requirements_and_can_be_stopped(web, tab):
@@ -240,11 +321,11 @@ def test_an_orchestration_shows_its_requirements_and_can_be_stopped(web, tab):
     ]
     client = web.sidecar.connect()
     config = {"autoOrchestrate": True, "incumbentId": "lane", "agents": [lane]}
-    task = {"taskId": "search", "goal": "Add search", "requirements": requirements}
+    task = {"goal": "Add search", "requirements": requirements}
     route_id = client.call("sage.route", config=config, task=task)["routeId"]
     for_baro = {name: value for name, value in web.runs.params().items() if name != "goal"}
     orchestration = client.send("sage.orchestrate", routeId=route_id, config=config, **for_baro)
-    card = tab.open_card("search")
+    card = tab.open_card("index, query, page")
     expect(card.get_by_role("listitem")).to_have_text(
         ["indexlane · completed", "querylane · running", "pagelane · waits on query"]
     )

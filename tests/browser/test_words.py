@@ -5,8 +5,9 @@ from typing import get_args, get_type_hints
 
 import pytest
 
-from dsh_sidecar.protocol.orchestration import RequirementView
-from dsh_sidecar.protocol.runs import Classification, Phase, StoryState
+from dsh_sidecar.protocol.lanes import HoldReason
+from dsh_sidecar.protocol.orchestration import Cause, RequirementView
+from dsh_sidecar.protocol.runs import Classification, NextAction, Phase, StoryState
 from tests.support.dsh import SHIM
 
 RequirementStatus = get_type_hints(RequirementView)["status"]
@@ -16,6 +17,9 @@ RequirementStatus = get_type_hints(RequirementView)["status"]
     ("prefix", "values"),
     [
         ("outcome", get_args(Classification)),
+        ("next", set(get_args(NextAction)) - {"nothing"}),
+        ("hold", get_args(HoldReason)),
+        ("cause", get_args(Cause)),
         ("phase", get_args(Phase)),
         ("step", get_args(StoryState)),
         ("step", [value for part in get_args(RequirementStatus) for value in get_args(part)]),

@@ -57,10 +57,13 @@ class Web(ExitStack):
         """The simulated baro's record of the run whose goal holds this text, once it has started."""
         return until(lambda: [record for record in self.baro.runs() if goal in record.goal])[-1]
 
-    def cancel_live_runs(self):
+    def empty_the_inbox(self):
         self.sidecar.start()
         for run in self.runs.call("run.list", state="live")["runs"]:
             self.runs.call("run.cancel", runId=run["runId"])
+        for wanted in ({"review": "pending"}, {"failed": True}):
+            for run in self.runs.call("run.list", **wanted)["runs"]:
+                self.runs.call("run.discard", runId=run["runId"])
 
 
 def _find_address(process, addresses):

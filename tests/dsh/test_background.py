@@ -32,8 +32,7 @@ def test_a_background_run_is_a_job_that_its_own_session_steers(dsh, baro):
     assert "Tabs or spaces?\nAnswer with baro_control" in asked
     assert answered.startswith("The answer was sent.")
     [job] = live.order("jobs", "a")
-    assert (job["kind"], job["label"], job["status"]) == ("baro", "helpers", "running")
-    assert job["id"] == "baro-1" or dsh.version == NEWEST
+    assert (job["label"], job["status"]) == ("helpers", "running")
     [record] = until(lambda: baro.reached("S3"))
     # The daemon hears of a story a moment after it starts, and until then refuses a message for it.
     client = dsh.sidecar.connect()
@@ -77,6 +76,7 @@ def test_a_background_run_is_a_job_that_its_own_session_steers(dsh, baro):
 
 def test_outcomes_reach_their_sessions_once_after_a_shutdown_and_a_crash(dsh, baro):
     baro.script(Scenario(hold=["S3"]))
+    dsh.sidecar.configure(maxRuns=1)
     first = LiveDsh(dsh, command=baro.command)
     run_id = run_id_in(first.turn("a", background("outlives dsh"))[0])
     [record] = until(lambda: baro.reached("S3"))
@@ -117,6 +117,28 @@ def test_outcomes_reach_their_sessions_once_after_a_shutdown_and_a_crash(dsh, ba
     for session, notices in (("a", 1), ("b", 2)):
         assert "succeeded" in third.say(session, call("baro_control", action="status"))[-1]
         assert len(third.notices(session)) == notices
+
+
+@on(OLDEST)
+def test_a_job_id_from_before_a_restart_never_reaches_another_run(dsh, baro):
+    baro.script(Scenario(hold=["S1"]), when={"first": Scenario()})
+    before = LiveDsh(dsh, command=baro.command)
+    started = before.turn("a", *map(background, ("first", "second", "third")))
+    first, second, _ = (re.search(r"as job (\S+)\.", text)[1] for text in started)
+    until(lambda: before.notices("a"))
+    before.until_idle("a")
+    before.shut_down()
+
+    after = LiveDsh(dsh, command=baro.command)
+    after.resume("a")
+    until(lambda: len(after.order("jobs", "a")) == 2)
+    stale = [
+        step for old in (first, "baro-2") for step in (control("cancel", old), call("job_kill", job_id=old))
+    ]
+    results = after.say("a", *stale, control("cancel", second))
+
+    assert all(text.startswith("Error") for text in results[-5:-1])
+    assert [run["label"] for run in dsh.sidecar.connect().call("run.list", state="live")["runs"]] == ["third"]
 
 
 @on(OLDEST, NEWEST)

@@ -48,7 +48,9 @@ def test_headless_dsh_starts_the_daemon_and_its_model_gets_the_outcome(dsh, baro
     first, last = dsh.model.requests
     assert "10 to 30 minutes" in first.system
     ours = {"baro", "baro_control", "sage_route_task", "sage_orchestrate_task", "sage_report_outcome"}
-    assert ours <= first.tools.keys()
+    declared = [tool for tool in first.body["tools"] if tool.get("function", tool)["name"] in ours]
+    assert len(declared) == len(ours)
+    assert len(json.dumps(declared, separators=(",", ":"))) <= 6000
     assert not [text for text in last.user_texts if text.startswith("background job")]
 
 
@@ -234,7 +236,7 @@ def test_hostile_text_stays_text(dsh, baro):
     if dsh.version != NEWEST:
         run = newest_run(dsh)
         assert run["label"] == "!!js {{x}}: \ufffd"
-        until(lambda: dsh.stored_panel().get("runs") == [run])
+        until(lambda: [each["label"] for each in dsh.stored_panel().get("runs", [])] == [run["label"]])
 
 
 @on(OLDEST)

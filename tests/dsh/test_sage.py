@@ -26,7 +26,7 @@ def test_a_route_is_readable_and_its_lesson_survives_a_killed_daemon(dsh):
         call("sage_route_task", task=TASK),
         call("sage_report_outcome", routeId="$ROUTE", outcome={"success": True}),
         call("sage_orchestrate_task", task=TASK),
-        call("sage_route_task", task={"requirements": [{"name": "juggling"}]}),
+        call("sage_route_task", task={"requirements": [{"name": "act", "skill": "juggling"}]}),
     )
 
     assert re.search(r"Mode: \w+.*- api: \w+, .*- docs: \w+, ", plan, re.DOTALL)

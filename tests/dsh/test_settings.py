@@ -2,11 +2,10 @@
 
 import time
 
-from dsh_sidecar.testing.baro import Scenario
+from dsh_sidecar.testing.baro import Scenario, Story
 from dsh_sidecar.testing.model import call
 from tests.dsh.live import LiveDsh
 from tests.support.dsh import OLDEST, PATIENCE_S, on
-from tests.support.repository import make_repository
 from tests.support.runs import Runs
 from tests.support.waiting import until
 
@@ -19,20 +18,21 @@ baro-dsh:
 
 
 @on(OLDEST)
-def test_chatty_runs_cost_one_write_a_second_and_finished_ones_are_pruned(dsh, baro, tmp_path):
+def test_chatty_runs_cost_one_write_a_second_and_finished_ones_are_pruned(dsh, baro):
     settings = dsh.home / "settings.yaml"
     settings.write_text(LEFT_BY_BARO_DSH)
     dsh.sidecar.configure(maxRuns=10)
-    baro.script(Scenario(hold=["S1"], chatter=20))
+    baro.script(Scenario(hold=["S1"], chatter=20), when={"quick": Scenario(stories=[Story("Q", "Quick")])})
     live = LiveDsh(dsh)
     until(lambda: dsh.stored_panel().get("daemon", {}).get("state") == "up")
     assert dsh.stored_panel()["runs"] == []
 
     runs = Runs(dsh.sidecar, dsh.workspace, baro)
-    repositories = [str(make_repository(tmp_path / f"repo-{n}")) for n in range(10)]
+    waiting = [runs.queue("quick") for _ in range(50)]
+    assert {runs.wait(run_id)["review"] for run_id in waiting} == {"pending"}
     earlier = len(live.order("settingsWrites"))
     began = time.monotonic()
-    run_ids = [runs.start(cwd=repository) for repository in repositories]
+    run_ids = [runs.queue("chatty") for _ in range(10)]
     until(lambda: len(baro.reached("S1")) == 10)
     busy = len(live.order("settingsWrites"))
     writes = until(lambda: len(seen := live.order("settingsWrites")) >= busy + 6 and seen)
@@ -41,12 +41,14 @@ def test_chatty_runs_cost_one_write_a_second_and_finished_ones_are_pruned(dsh, b
     # A write for each run that changed would make ten times as many.
     assert len(writes) - earlier <= elapsed + 1
 
+    assert sum(run_id in settings.read_text() for run_id in waiting) == 5
+    assert dsh.stored_panel()["inbox"]["toReview"] == 50
+
     baro.release("S1")
-    run_ids += [runs.start(cwd=repository) for repository in repositories]
     newest = sorted(map(runs.wait, run_ids), key=lambda run: run["finishedAt"])[-1]
     until(lambda: [run["state"] for run in dsh.stored_panel()["runs"]] == ["finished"] * 5)
     assert newest["runId"] in settings.read_text()
-    assert sum(run_id in settings.read_text() for run_id in run_ids) == 5
+    assert sum(run_id in settings.read_text() for run_id in waiting + run_ids) == 5
     assert settings.read_text().startswith("# The user's own comment.")
 
     dsh.sidecar.stop()

@@ -6,10 +6,11 @@ from dsh_sidecar.protocol.dsh import Audience, Session
 from dsh_sidecar.protocol.errors import SidecarError
 
 _FULL_ACCESS = "danger-full-access"
+_MAY_WRITE = ("workspace-write", _FULL_ACCESS)
 
 
 def check_may_write(lineage: list[Session]) -> None:
-    """Refuses a read-only or planning session, and every descendant of one."""
+    """Refuses a session that is read-only, is planning or cannot be read, and every descendant of one."""
     if lineage[-1].is_child:
         raise SidecarError(
             "PARENT_GONE",
@@ -27,6 +28,12 @@ def check_may_write(lineage: list[Session]) -> None:
             raise SidecarError(
                 "PLAN_MODE",
                 f"{who} is in plan mode, and delegated work changes files. Have the plan approved first.",
+            )
+        if session.planning is None or session.sandbox not in _MAY_WRITE:
+            raise SidecarError(
+                "MODE_UNKNOWN",
+                f"{who} may be read-only or in plan mode: the plugin cannot tell on this dsh. "
+                "Ask the user to run `dsh-sidecar doctor`, or to use the panel or the command line.",
             )
 
 
@@ -66,4 +73,4 @@ def check_approval(outcome: str, lineage: list[Session], audience: Audience) -> 
         why = "The user declined. Do not try again unless they ask."
     else:
         why = "The user could not be asked. Try again from the top-level session, while they are there."
-    raise SidecarError("NOT_APPROVED", f"Nothing was started. {why}")
+    raise SidecarError("NOT_APPROVED", f"Nothing was done. {why}")

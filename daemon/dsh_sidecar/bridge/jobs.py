@@ -34,11 +34,12 @@ class JobBoard:
         self._caller = caller
         self._shared = shared
         self._jobs = {run_id: _Job(cursor) for run_id, cursor in greeting.jobs.items()}
+        self._runs_by_job: dict[str, str] = {}
         self._lock = anyio.Lock()
         self.sessions = set(greeting.sessions)
 
     def run_of(self, job_id: str) -> str | None:
-        return next((run_id for run_id, job in self._jobs.items() if job.job_id == job_id), None)
+        return self._runs_by_job.get(job_id)
 
     def close_session(self, session_id: str) -> None:
         """dsh has dropped the session's jobs, so they begin afresh if it is resumed."""
@@ -48,7 +49,7 @@ class JobBoard:
                 del self._jobs[run_id]
 
     async def follow(self) -> None:
-        with self._shared.supervisor.feed.watch() as watcher:
+        with self._shared.runs.feed.watch() as watcher:
             for run_id in list(self._jobs):
                 await self.sync(run_id)
             for session_id in list(self.sessions):
@@ -71,14 +72,14 @@ class JobBoard:
                     await self._announce_cut(call_id, route_id, session_id)
             elif run_id:
                 await self.sync(run_id)
-        for run in self._shared.supervisor.feed.runs():
+        for run in self._shared.runs.feed.runs():
             if run.origin.session_id == session_id:
                 await self.sync(run.run_id)
 
     async def sync(self, run_id: str) -> str | None:
         """Brings the run's job up to date, and returns the job's id if dsh took it."""
         async with self._turn():
-            return await self._sync(await self._shared.supervisor.get(run_id))
+            return await self._sync(await self._shared.runs.get(run_id))
         return None
 
     async def _sync(self, run: Run) -> str | None:
@@ -86,7 +87,7 @@ class JobBoard:
         if session_id is None or session_id not in self.sessions:
             return None
         owed = await self._shared.deliveries.of_run(run.run_id) if run.outcome else None
-        announce = owed is not None and owed.call_id not in self._shared.carried
+        announce = owed is not None and owed.call_id not in self._shared.in_transit
         if run.outcome and run.run_id not in self._jobs and not announce:
             return None
         job = self._jobs.get(run.run_id, _Job())
@@ -103,14 +104,21 @@ class JobBoard:
         )
         job_id = await (self._announce(owed.call_id, update) if owed and announce else self._send(update))
         self._jobs[run.run_id] = _Job(update.cursor, job_id, run)
+        self._runs_by_job[job_id] = run.run_id
         if run.outcome:
             del self._jobs[run.run_id]
         return job_id
 
+    async def announce_task(self, call_id: str, session_id: str, text: str, *, succeeded: bool) -> None:
+        """For an orchestration whose caller could not wait for the result."""
+        async with self._turn():
+            end = JobEnd("completed" if succeeded else "failed", text.partition("\n")[0], announce=True)
+            await self._announce(call_id, JobUpdate(call_id, session_id, "SAGE task", text, end=end))
+
     async def _announce_cut(self, call_id: str, route_id: str, session_id: str) -> None:
         """The call never returned, so this is the only way for the session to learn the route's id."""
         deliveries = self._shared.deliveries
-        if not await deliveries.of_call(call_id) or call_id in self._shared.carried:
+        if not await deliveries.of_call(call_id) or call_id in self._shared.in_transit:
             return
         if await self._is_worth_resuming(call_id):
             text = sage_wording.interrupted(route_id)
@@ -140,12 +148,12 @@ class JobBoard:
 
     async def _announce(self, call_id: str, update: JobUpdate) -> str:
         # Another dsh may have the same session open.
-        self._shared.carried.take(self._caller, "notice", call_id)
+        self._shared.in_transit.add(self._caller, "notice", call_id)
         try:
             job_id = await self._send(update)
             await self._shared.deliveries.settle(call_id)
         finally:
-            self._shared.carried.drop(self._caller, "notice")
+            self._shared.in_transit.drop(self._caller, "notice")
         return job_id
 
     async def _send(self, update: JobUpdate) -> str:

@@ -2,24 +2,29 @@
 
 from typing import Literal
 
+from dsh_sidecar.baro.masking_rules import masking_rules
+from dsh_sidecar.keeper.masking import Masker
 from dsh_sidecar.protocol.dsh import JobEnd
-from dsh_sidecar.protocol.runs import Question, Run, StartRun
-from dsh_sidecar.text import head_bytes, one_line
+from dsh_sidecar.protocol.review import Diff, ReviewNote
+from dsh_sidecar.protocol.runs import Question, Run
+from dsh_sidecar.text import counted, head_bytes, one_line
 
 _JOB_STATUS: dict[str, Literal["completed", "killed", "failed"]] = {
     "completed": "completed",
     "aborted": "killed",
 }
+_REVIEW: dict[str | None, str] = {"pending": "awaits review"}
 _STORIES_SHOWN = 40
 _OUTCOME_BYTES = 4096
+# dsh cuts a tool's result at about 50,000 characters.
+_FILES_SHOWN = 100
+_PATCH_BYTES = 30_000
+_OUTLIVES_PROGRAM = "It takes longer than a program may wait, so it is NOT done yet. Do not start it again."
 
 
-def approval_request(request: StartRun) -> str:
-    reach = "" if request.local_only else " It may push and open a pull request."
-    return (
-        f"Start baro in {request.cwd}? Its agents run outside the sandbox, without further prompts.{reach} "
-        f"Goal: {one_line(request.goal, 600)}"
-    )
+def facts(run: Run) -> dict[str, str]:
+    """What a program in code mode gets beside the text."""
+    return {"runId": run.run_id, "state": run.state} | ({"review": run.review} if run.review else {})
 
 
 def started(run: Run, job_id: str | None) -> str:
@@ -27,15 +32,38 @@ def started(run: Run, job_id: str | None) -> str:
     lines = [
         f"baro is {'queued' if run.state == 'queued' else 'running'} in the background{job}.",
         f"run_id: {run.run_id}",
-        *(f"Warning: {warning.text}" for warning in run.warnings),
+        *([] if run.origin.background else [_OUTLIVES_PROGRAM]),
+        *_remarks(run),
         "You will be told when it ends, even if dsh restarts. baro_control can check on it or steer it.",
     ]
     return "\n".join(lines)
 
 
+def reviewed(run: Run) -> str:
+    note = run.review_note or ReviewNote(f"The work is {run.review}.")
+    undo = f"\nTo undo: {note.undo}" if note.undo else ""
+    return f"{note.text}{undo}\nrun_id: {run.run_id}"
+
+
+def diff(changes: Diff, secrets: list[str]) -> str:
+    lines = [counted(len(changes.files), "changed file") + ":"]
+    lines += [f"{file.path} +{file.added} -{file.removed}" for file in changes.files[:_FILES_SHOWN]]
+    if len(changes.files) > _FILES_SHOWN:
+        lines.append(f"and {len(changes.files) - _FILES_SHOWN} more")
+    # An agent may have written a credential into a file, and this text goes to a model's provider.
+    whole_patch = Masker(masking_rules(secrets)).mask_text(changes.patch)
+    patch = head_bytes(whole_patch, _PATCH_BYTES)
+    if changes.is_cut or patch != whole_patch:
+        whole = f"git diff {changes.from_commit} {changes.to_commit}"
+        lines.append(f"The patch is not all here. Give `path` for a part of it, or run `{whole}`.")
+    return "\n".join([*lines, "", patch])
+
+
 def progress(run: Run) -> str:
     if run.outcome:
-        return run.outcome.classification
+        return ", ".join(filter(None, [run.outcome.classification, _REVIEW.get(run.review, run.review)]))
+    if run.hold:
+        return f"waiting ({run.hold.reason})"
     stage = {"queued": "queued", "waiting": "waiting for an answer"}.get(run.state, run.phase)
     return f"{stage}, {run.progress.completed}/{run.progress.total} stories" if run.progress.total else stage
 
@@ -52,7 +80,7 @@ def status(run: Run) -> str:
     lines = [summary(run)]
     if question := _open_question(run):
         lines.append(_asks(run, question))
-    lines += [f"Warning: {warning.text}" for warning in run.warnings]
+    lines += _remarks(run)
     if run.activity:
         lines.append(f"Latest: {run.activity}")
     for story in run.stories[:_STORIES_SHOWN]:
@@ -68,8 +96,8 @@ def status(run: Run) -> str:
 def job_output(run: Run, last_seen: Run | None, cursor: int) -> str:
     """What has happened since the milestone `cursor`."""
     lines = [milestone.text for milestone in run.milestones if milestone.seq > cursor]
-    warned = last_seen.warnings if last_seen else []
-    lines += [f"Warning: {warning.text}" for warning in run.warnings if warning not in warned]
+    said = _remarks(last_seen) if last_seen else []
+    lines += [remark for remark in _remarks(run) if remark not in said]
     question = _open_question(run)
     if run.outcome:
         lines += ["", run.outcome.text]
@@ -89,6 +117,10 @@ def job_end(run: Run, *, announce: bool) -> JobEnd | None:
     return JobEnd(ending, f"{verdict} run_id: {run.run_id}", announce)
 
 
+def _remarks(run: Run) -> list[str]:
+    return [f"Warning: {warning.text}" for warning in run.warnings] + ([run.hold.text] if run.hold else [])
+
+
 def _open_question(run: Run) -> Question | None:
     return run.question if run.question and not run.question.settled else None
 
@@ -96,6 +128,6 @@ def _open_question(run: Run) -> Question | None:
 def _asks(run: Run, question: Question) -> str:
     return (
         f"baro asks: {question.text}\n"
-        f"Answer with baro_control, in the panel or with `dsh-sidecar answer {run.run_id} TEXT`. "
-        "Otherwise baro will decide."
+        f"Answer with baro_control (question_id: {question.id}), in the panel or with "
+        f"`dsh-sidecar answer {run.run_id} TEXT`. Otherwise baro will decide."
     )

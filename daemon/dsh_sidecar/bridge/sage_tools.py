@@ -2,10 +2,11 @@
 
 import msgspec
 
-from dsh_sidecar.bridge import arguments, guards, sage_wording
+from dsh_sidecar.bridge import approvals, arguments, guards, sage_wording
+from dsh_sidecar.bridge.delegation import CANCELLED
 from dsh_sidecar.bridge.host import ToolCall
 from dsh_sidecar.orchestration.planning import stays_with_caller
-from dsh_sidecar.protocol.dsh import CallResult
+from dsh_sidecar.protocol.dsh import DSH_EARLY, CallResult, EarlyResult
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.journal import Event
 from dsh_sidecar.protocol.orchestration import Orchestrate, Orchestrated, OrchestrationRef
@@ -30,7 +31,7 @@ async def orchestrate(call: ToolCall, request: arguments.Orchestrate) -> CallRes
             "SAGE_ORCHESTRATION_PARENT_REQUIRED", "Only an agent in a dsh session can call this."
         )
     config = call.host.config
-    cwd = guards.choose_directory(call.facts.lineage, config.cwd)
+    cwd = guards.choose_directory(call.facts.lineage, config.bridge.cwd)
     # A call that is repeated after a daemon restart has been routed, and through the guards.
     admitted = await call.host.shared.deliveries.of_call(call.id)
     route_id = admitted.route_id if admitted else request.route_id
@@ -38,18 +39,19 @@ async def orchestrate(call: ToolCall, request: arguments.Orchestrate) -> CallRes
     if request.task and not route_id:
         routed = await _route(call, RouteInput(request.task, request.bids, request.state))
         route_id, events = routed.route_id, routed.events
-        is_left_to_caller = stays_with_caller(config, routed.decision)
+        is_left_to_caller = stays_with_caller(config.sage, routed.decision)
     if not route_id or (request.task and request.route_id):
         raise SidecarError("SAGE_ROUTE_INVALID_INPUT", "Give either `task` or `routeId`.")
 
     orchestrations = call.host.shared.routing.orchestrations
-    if not admitted and config.auto_orchestrate and not is_left_to_caller:
+    if not admitted and config.sage.auto_orchestrate and not is_left_to_caller:
         guards.check_may_write(call.facts.lineage)
-        plan = orchestrations.plan(route_id)
-        question = sage_wording.approval_request(cwd, route_id, plan, local_only=config.local_only)
+        settings = await call.host.shared.runs.settings_in(cwd, config.run, call.host.caller.submitter())
+        question = approvals.of_plan(cwd, route_id, orchestrations.plan(route_id), settings)
         if not await call.admit(question, route_id):
-            return CallResult("Cancelled before anything was started.", stop_reason="aborted")
-    params = Orchestrate(
+            return CANCELLED
+    params = config.request(
+        Orchestrate,
         route_id=route_id,
         config=config.sage,
         request_id=call.id,
@@ -58,14 +60,19 @@ async def orchestrate(call: ToolCall, request: arguments.Orchestrate) -> CallRes
         with_events=call.host.logs_events,
         cwd=cwd,
         question_timeout_ms=call.question_timeout_ms(background=False),
-        **config.run_options,
     )
+    meanwhile = EarlyResult(call.id, CallResult(sage_wording.goes_on(route_id), {"routeId": route_id}))
     result = await call.wait(
         lambda: orchestrations.orchestrate(params, call.host.caller),
-        lambda: orchestrations.cancel(OrchestrationRef(request_id=call.id)),
+        on_cancel=lambda: orchestrations.cancel(OrchestrationRef(request_id=call.id)),
+        on_leave=lambda: call.host.caller.notify(DSH_EARLY, meanwhile),
     )
     result = msgspec.structs.replace(result, events=events + result.events)
-    return _result(sage_wording.orchestrated(result), result, settles=call.id)
+    text = sage_wording.orchestrated(result)
+    if not call.left.is_set():
+        return _result(text, result, settles=call.id)
+    await call.host.jobs.announce_task(call.id, call.session_id, text, succeeded=result.status == "completed")
+    return _result(text, result)
 
 
 async def _route(call: ToolCall, request: RouteInput) -> Routed:

@@ -2,7 +2,7 @@
 
 from dsh_sidecar.protocol.orchestration import Orchestrated, RequirementResult
 from dsh_sidecar.protocol.routing import Reported
-from dsh_sidecar.protocol.sage import Decision, Task
+from dsh_sidecar.protocol.sage import Decision
 from dsh_sidecar.text import duration, head_bytes, one_line
 
 # dsh cuts a tool's result at about 50,000 characters, which would lose the last steps altogether.
@@ -47,17 +47,11 @@ def reported(result: Reported) -> str:
     return f"Learned{replaced} (revision {result.revision})."
 
 
-def approval_request(
-    cwd: str, route_id: str, planned: tuple[Task, Decision] | None, *, local_only: bool
-) -> str:
-    reach = "" if local_only else ", and may push and open a pull request"
-    risk = f"Steps that go to baro, now or in a replan, run outside the sandbox{reach}."
-    if planned is None:
-        return f"Run SAGE's plan {route_id} in {cwd}? {risk}"
-    task, decision = planned
-    steps = ", ".join(f"{name} by {agent}" for name, agent in decision.assignments.items())
-    goal = one_line(task.goal or " ".join(each.description or each.name for each in task.requirements), 600)
-    return f"Run SAGE's plan in {cwd} ({one_line(steps, 400)})? {risk} Goal: {goal}"
+def goes_on(route_id: str) -> str:
+    return (
+        "The task takes longer than a program may wait, so it is NOT done yet. It goes on, and you will be "
+        f"told when it ends. Do not start it again.\nrouteId: {route_id}"
+    )
 
 
 def interrupted(route_id: str) -> str:
@@ -103,7 +97,7 @@ def _prospects(success: float, cost: float, latency_ms: float) -> str:
 
 
 def _step_result(step: RequirementResult, most_bytes: int) -> str:
-    source = "verified by baro" if step.verified else "self-reported"
+    source = "verified by baro" if step.verified else "untested" if step.run_id else "self-reported"
     score = f", score {step.score:.2f} {source}" if step.status == "completed" else ""
     error = " ".join(filter(None, [step.error_code and f"[{step.error_code}]", step.error]))
     artifacts = f"Artifacts: {', '.join(step.artifacts)}" if step.artifacts else ""

@@ -14,7 +14,6 @@ from dsh_sidecar.install.programs import check_program, output_of
 from dsh_sidecar.lanes.catalog import implied_name, lanes_for
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.sage import Agent
-from dsh_sidecar.protocol.settings import RunSettings
 from dsh_sidecar.settings.files import Config
 from dsh_sidecar.settings.layers import Layer, Settings, flag_value, layer_of, resolve
 from dsh_sidecar.settings.programs import find_program
@@ -33,7 +32,7 @@ def check_lanes(config: Config, plugins: list[PluginConfig]) -> Iterator[Finding
     places: list[tuple[str, list[Layer], Sequence[Agent]]] = [
         ("", [], []),
         *((f" in {name}", [layer_of(table)], []) for name, table in config.repos.items()),
-        *((" from dsh", [layer_of(RunSettings(**plugin.run_options))], plugin.agents) for plugin in plugins),
+        *((" from dsh", [layer_of(plugin.run)], plugin.sage.agents) for plugin in plugins),
     ]
     seen: set[object] = set()
     for place, over, agents in places:

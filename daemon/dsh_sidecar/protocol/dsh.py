@@ -1,12 +1,13 @@
 """The plugin shim's side of the socket. The shim reports facts, and the daemon decides."""
 
 from types import NoneType
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
 from dsh_sidecar.protocol.base import Message, Name, Params
 from dsh_sidecar.protocol.journal import Event
+from dsh_sidecar.protocol.lanes import Hold
 from dsh_sidecar.protocol.orchestration import Orchestration
 from dsh_sidecar.protocol.rpc import Empty, Method
 from dsh_sidecar.protocol.runs import Run, StopReason, Words
@@ -25,7 +26,8 @@ class SidecarRecord(Message, omit_defaults=True):
 class Attach(Params):
     """The first request on each connection. A new daemon learns from it where the last one left off.
 
-    `calls` says of each open call whether it has been cancelled. `jobs` has each open job's last `cursor`.
+    `calls` says of each open call whether it has been cancelled, and `left` lists those that have had a
+    `dsh.leave`. `jobs` has each open job's last `cursor`.
     """
 
     protocol: int
@@ -33,6 +35,7 @@ class Attach(Params):
     can_log_events: bool = False
     sessions: list[Name] = field(default_factory=list)
     calls: dict[str, bool] = field(default_factory=dict)
+    left: list[Name] = field(default_factory=list)
     jobs: dict[str, int] = field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -46,13 +49,13 @@ class SessionChange(Params):
 
 
 class Session(Params):
-    """What dsh says of one session. A fact is absent where the profile lacks the service that holds it."""
+    """What dsh says of one session. A fact is null where the shim could not read it."""
 
     id: Name
     cwd: str | None = None
     workspace: str | None = None
     sandbox: str | None = None
-    planning: bool = False
+    planning: bool | None = False
     approval: str | None = None
     is_child: bool = False
 
@@ -64,7 +67,7 @@ class Audience(Params):
     approver: bool = False
 
 
-class Call(Params):
+class ToolRequest(Params):
     """A repeated `callId` joins the same work. `lineage` is the calling session, then its live ancestors."""
 
     call_id: Name
@@ -88,6 +91,13 @@ class CallRef(Params):
     call_id: Name
 
 
+class EarlyResult(Message):
+    """What to give a caller that has left. The call stays open, since its children need it."""
+
+    call_id: str
+    result: CallResult
+
+
 class Received(CallRef):
     """dsh has the call's answer. Until then, an outcome in it is still owed to the session."""
 
@@ -95,12 +105,24 @@ class Received(CallRef):
 
 
 class Act(Params):
-    """A button of the panel, or a job's kill. `reconnect` only proves that the daemon is up."""
+    """A button of the panel, or a job's kill. `reconnect` only proves that the daemon is up.
 
-    action: Literal["stop", "answer", "reconnect"]
+    `dismiss` marks a failure as seen or, with no id, all of them.
+    """
+
+    action: Literal["stop", "answer", "land", "discard", "revise", "retry", "dismiss", "resume", "reconnect"]
     run_id: Name | None = None
     route_id: Name | None = None
     text: Words | None = None
+    question_id: str | None = None
+    lane: Name | None = None
+    force: bool = False
+
+
+class Acted(Message):
+    """`run` is the one that was landed or discarded, or the new one of a revision or a retry."""
+
+    run: Run | None = None
 
 
 class AskApproval(Message):
@@ -142,16 +164,48 @@ class JobRef(Message):
 class DaemonState(Message):
     """The daemon only ever says `up`. The shim puts the others in the document when it has no daemon."""
 
-    state: Literal["connecting", "up", "down"] = "up"
+    state: Literal["connecting", "up", "silent", "down"] = "up"
     problem: str | None = None
 
 
+class InboxCounts(Message):
+    """Of all finished runs: the failures not yet seen, and the others that await review."""
+
+    failed: int
+    to_review: int
+    # Differs whenever a finished run may have changed, so that a page knows when to fetch again.
+    changed_at: int
+
+
+class HeldLane(Message):
+    name: str
+    hold: Hold
+
+
 class Panel(Message):
-    """All that the panel shows: what is live and the five newest finished, newest first."""
+    """What is live and the five newest finished, newest first. `run.get` has what is left out of a run.
+
+    `unseen` has the ids of the runs and orchestrations here that failed and have not been dismissed.
+    """
 
     daemon: DaemonState
     runs: list[Run]
     orchestrations: list[Orchestration]
+    unseen: list[str]
+    inbox: InboxCounts
+    held_lanes: list[HeldLane]
+    is_paused: bool
+
+
+class ReadInbox(Params):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 20
+
+
+class InboxPage(Message):
+    """The runs that `InboxCounts` counts, failures first and then newest first."""
+
+    runs: list[Run]
+    unseen: list[str]
 
 
 class HostWarning(Message):
@@ -160,14 +214,18 @@ class HostWarning(Message):
 
 DSH_ATTACH = Method("dsh.attach", Attach, Empty)
 DSH_SESSION = Method("dsh.session", SessionChange, Empty)
-DSH_CALL = Method("dsh.call", Call, CallResult)
+DSH_CALL = Method("dsh.call", ToolRequest, CallResult)
 DSH_CANCEL = Method("dsh.cancel", CallRef, Empty)
+# The caller, a program in code mode, cannot wait any longer. Its work is to go on.
+DSH_LEAVE = Method("dsh.leave", CallRef, Empty)
 DSH_RECEIVED = Method("dsh.received", Received, Empty)
-DSH_ACT = Method("dsh.act", Act, Empty)
+DSH_ACT = Method("dsh.act", Act, Acted)
+DSH_INBOX = Method("dsh.inbox", ReadInbox, InboxPage)
 
 # These go from the daemon to the shim.
 DSH_APPROVE = Method("dsh.approve", AskApproval, Approval)
 DSH_JOB = Method("dsh.job", JobUpdate, JobRef)
 DSH_STARTED = Method("dsh.started", CallRef, NoneType)
+DSH_EARLY = Method("dsh.early", EarlyResult, NoneType)
 DSH_PANEL = Method("dsh.panel", Panel, NoneType)
 DSH_WARN = Method("dsh.warn", HostWarning, NoneType)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -14,6 +15,7 @@ from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.rpc import Submitter
 from dsh_sidecar.protocol.runs import StartRun
 from dsh_sidecar.protocol.sage import Agent
+from dsh_sidecar.protocol.settings import RunSettings
 from dsh_sidecar.runs.baro_launch import takes_goal_file
 from dsh_sidecar.runs.environment import (
     Environment,
@@ -61,7 +63,7 @@ async def propose(start: StartRun, submitter: Submitter, agents: Sequence[Agent]
         raise SidecarError("INVALID_PARAMS", "`after` starts from another run's work, so leave `base` out.")
     env = split_environment(submitter.env, start.env).plain
     repository = await find_repository(cwd, env)
-    layers = [layer_of(each) for each in (config, *config.tables_for(_places(repository)), start)]
+    layers = _layers(config, repository, start)
     settings = resolve(layers)
     lanes = _lanes(start, settings, agents, config)
     environments = {}
@@ -104,6 +106,19 @@ async def propose(start: StartRun, submitter: Submitter, agents: Sequence[Agent]
     return Proposal(
         request, settings, repository, base, Surroundings(submitter.with_env(common), added), credentials, env
     )
+
+
+async def settings_in(cwd: str, asked: RunSettings, submitter: Submitter, config: Config) -> Settings:
+    """What would hold for a run there, before its lane. `cwd` need not be a repository."""
+    repository = None
+    with suppress(SidecarError):
+        repository = await find_repository(cwd, split_environment(submitter.env, asked.env).plain)
+    return resolve(_layers(config, repository, asked))
+
+
+def _layers(config: Config, repository: Repository | None, asked: RunSettings) -> list[Layer]:
+    tables = config.tables_for(_places(repository)) if repository else []
+    return [layer_of(each) for each in (config, *tables, asked)]
 
 
 def _lanes(start: StartRun, settings: Settings, agents: Sequence[Agent], config: Config) -> list[Declared]:

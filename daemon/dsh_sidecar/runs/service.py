@@ -16,6 +16,7 @@ from dsh_sidecar.protocol.runs import (
     AnswerRun,
     Cleaned,
     DiscardRun,
+    FollowUp,
     LandRun,
     RetryRun,
     ReviseRun,
@@ -24,6 +25,7 @@ from dsh_sidecar.protocol.runs import (
     StartRun,
 )
 from dsh_sidecar.protocol.sage import Agent
+from dsh_sidecar.protocol.settings import RunSettings
 from dsh_sidecar.runs import admission, follow_ups
 from dsh_sidecar.runs.admission import Beginning
 from dsh_sidecar.runs.archive import Archive
@@ -35,12 +37,13 @@ from dsh_sidecar.runs.lifecycle import Finished
 from dsh_sidecar.runs.live import LiveRun
 from dsh_sidecar.runs.observer import Consequences
 from dsh_sidecar.runs.queries import Queries
-from dsh_sidecar.runs.request import Proposal, propose
+from dsh_sidecar.runs.request import Proposal, propose, settings_in
 from dsh_sidecar.runs.retention import Retention
 from dsh_sidecar.runs.review import Reviews
 from dsh_sidecar.runs.supervisor import Supervisor
 from dsh_sidecar.runs.vault import Vault
 from dsh_sidecar.settings.files import CurrentConfig
+from dsh_sidecar.settings.layers import Settings
 from dsh_sidecar.store import runs as table
 from dsh_sidecar.store.database import Database
 
@@ -83,6 +86,17 @@ class Runs:
     async def check(self, start: StartRun, submitter: Submitter, agents: Sequence[Agent] = ()) -> Proposal:
         """Raises what `start` would, and changes nothing."""
         return await propose(start, submitter, agents, self._config.reload())
+
+    async def check_follow_up(
+        self, wanted: FollowUp, submitter: Submitter, agents: Sequence[Agent]
+    ) -> Proposal:
+        """The same for a retry or a revision, but for its new words and its base."""
+        earlier = await self._archive.find_finished(wanted.run_id)
+        start, agents = follow_ups.restated(earlier.request, wanted, agents)
+        return await self.check(start, submitter, agents)
+
+    async def settings_in(self, cwd: str, asked: RunSettings, submitter: Submitter) -> Settings:
+        return await settings_in(cwd, asked, submitter, self._config.reload())
 
     async def start(
         self,

@@ -11,6 +11,8 @@ def endpoints(bridge: Bridge) -> list[Endpoint]:
         dsh.DSH_SESSION.served_by(bridge.change_session),
         dsh.DSH_CALL.served_by(bridge.call),
         dsh.DSH_CANCEL.served_by(bridge.cancel),
+        dsh.DSH_LEAVE.served_by(bridge.leave),
         dsh.DSH_RECEIVED.served_by(bridge.received),
         dsh.DSH_ACT.served_by(bridge.act),
+        dsh.DSH_INBOX.served_by(bridge.read_inbox),
     ]

@@ -18,7 +18,7 @@ Json = dict[str, Any]
 
 _MARKER = "SCRIPT:["
 _PLACEHOLDERS = {
-    "$JOB": re.compile(r"\bjob (baro-[0-9a-f]+)"),
+    "$JOB": re.compile(r"\bjob (baro-[0-9a-f-]+)"),
     "$RUN": re.compile(r"\brun_id: (\w[\w-]*)"),
     "$ROUTE": re.compile(r"\brouteId: (\w[\w-]*)"),
 }
