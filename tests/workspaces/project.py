@@ -11,6 +11,7 @@ import pytest
 
 from dsh_sidecar.git.repository import open_repository
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.testing.baro import Scenario, Story
 from dsh_sidecar.workspaces import bases, branches, collection, creation, landing
 from dsh_sidecar.workspaces.environment import environment_in
 from dsh_sidecar.workspaces.records import FixedBase, Work, Workspace
@@ -38,6 +39,10 @@ def write(folder, files):
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def writing(files, **options):
+    return Scenario(stories=[Story("S1", "Write the files", files=files)], **options)
 
 
 def script(path, body):
