@@ -79,7 +79,7 @@ def test_a_cancel_during_a_slow_hook_leaves_nothing_staged_and_a_retry_merges(an
 
 def test_from_a_subdirectory_changes_outside_it_are_untested_without_a_check(any_runs, project):
     commit_files(project, {f"web/{name}": text for name, text in PACKAGE.items()})
-    any_runs.baro.script([writing({"web/run.txt": "run\n"}), writing(BREAKS_THE_TESTS)])
+    any_runs.baro.script([writing({"web/run.txt": "run\n"}), writing({"outside.txt": "run\n"})])
 
     def outcome(**params):
         return any_runs.outcome(any_runs.queue(cwd=str(project / "web"), **params))
@@ -87,5 +87,5 @@ def test_from_a_subdirectory_changes_outside_it_are_untested_without_a_check(any
     assert outcome()["classification"] == "succeeded"
     assert any_runs.baro.runs()[0].cwd.endswith("/web")
     assert (outside := outcome())["classification"] == "untested"
-    assert "broken" in outside["reason"]
-    assert outcome(check="node test.js")["classification"] == "verification_failed"
+    assert "outside.txt" in outside["reason"]
+    assert outcome(check="! test -e outside.txt")["classification"] == "verification_failed"

@@ -1,7 +1,7 @@
 """What becomes of a finished run's work: it is read, landed, discarded, or taken up by another run."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from weakref import WeakValueDictionary
 
@@ -75,7 +75,7 @@ class Reviews:
                 run = await self._save(request, result)
         if refusal:
             raise refusal
-        await self.notice_merged([await self._find(run_id) or run for run_id in earlier])
+        await self._mark_landed(earlier, ReviewNote(f"Its work landed with run {request.run_id}."))
         return run
 
     async def discard(self, wanted: DiscardRun) -> FinishedRun:
@@ -114,14 +114,17 @@ class Reviews:
 
     async def notice_merged(self, runs: list[FinishedRun]) -> dict[str, FinishedRun]:
         """Work that the user has merged by hand counts as landed. Returns the runs that this changed."""
+        merged = await self._merged([run for run in runs if run.result.review == "pending"])
+        return await self._mark_landed(merged, ReviewNote("Its work has been merged."))
+
+    async def _mark_landed(self, run_ids: Iterable[str], note: ReviewNote) -> dict[str, FinishedRun]:
         changed = {}
-        for run_id in await self._merged([run for run in runs if run.result.review == "pending"]):
+        for run_id in run_ids:
             # One that is being landed now must not hold up a look at the others.
             if run_id not in self._locks:
                 with suppress(SidecarError):
                     async with self.holding(run_id) as (request, result):
                         if result.review == "pending":
-                            note = ReviewNote("Its work has been merged.")
                             result = replace(
                                 result,
                                 review="landed",
