@@ -30,7 +30,7 @@ def standing(run: Run) -> str:
         return (outcome.stop_reason != "completed" and outcome.provider_fault) or outcome.classification
     if run.hold:
         return "held"
-    return run.phase if run.state == "running" else run.state
+    return (run.stage or run.phase) if run.state == "running" else run.state
 
 
 def story_count(run: Run) -> str:
@@ -40,8 +40,9 @@ def story_count(run: Run) -> str:
 def elapsed(run: Run) -> str:
     if not run.started_at:
         return "-"
-    taken = duration((run.finished_at or now_ms()) - run.started_at)
-    return f"{taken} of ~{duration(run.expected_ms)}" if run.expected_ms and not run.outcome else taken
+    taken = (run.finished_at or now_ms()) - run.started_at
+    expected = 0 if run.outcome else run.expected_ms or 0
+    return f"{duration(taken)} of ~{duration(expected)}" if expected > taken else duration(taken)
 
 
 def dollars(amount: float | None) -> str:
@@ -53,12 +54,12 @@ def local_time(ms: int, form: str = "%Y-%m-%d %H:%M:%S") -> str:
 
 
 def start_point(base: Base) -> str:
-    commit = f"{base.branch or 'the commit'} {'at ' if base.branch else ''}{base.commit[:7]}"
+    commit = f"{base.branch} at {base.commit[:8]}" if base.branch else f"the commit {base.commit[:8]}"
     return f"{base.branch or 'HEAD'} with its uncommitted changes" if base.is_snapshot else commit
 
 
 def hold_line(hold: Hold) -> str:
-    left = f" ({duration(hold.until - now_ms())} left)" if hold.until else ""
+    left = f" ({duration(hold.until - now_ms())} left)" if hold.until and hold.until > now_ms() else ""
     return f"{hold.text or hold.reason}{left}"
 
 
@@ -96,10 +97,6 @@ def milestone_line(milestone: Milestone) -> str:
     return f"{local_time(milestone.at, '%H:%M:%S')}  {milestone.text}"
 
 
-def warnings(run: Run) -> list[str]:
-    return [f"Warning: {warning.text}" for warning in run.warnings]
-
-
 def waits(run: Run) -> list[str]:
     """What a live run waits for."""
     lines = [hold_line(run.hold)] if run.hold else []
@@ -109,21 +106,19 @@ def waits(run: Run) -> list[str]:
             if question.expires_at
             else ""
         )
-        lines.append(f'baro asks: {question.text}\nAnswer{until}: dsh-sidecar answer {run.run_id} "..."')
+        from shlex import quote
+
+        command = f'dsh-sidecar answer {run.run_id} --question {quote(question.id)} "..."'
+        lines.append(f"baro asks: {question.text}\nAnswer{until}: {command}")
     return lines
 
 
 def notices(run: Run) -> list[str]:
     """What needs a person's attention in a live run."""
-    return [] if run.outcome else [*warnings(run), *waits(run)]
+    return [] if run.outcome else [*(f"Warning: {warning.text}" for warning in run.warnings), *waits(run)]
 
 
 def review_lines(run: Run) -> list[str]:
     """What the latest landing or discard did, and how to take it back."""
     note = run.review_note
     return [note.text, *([f"To undo it: {note.undo}"] if note.undo else [])] if note else []
-
-
-def landing_refusal(run: Run) -> str | None:
-    note = run.review_note
-    return note.text if run.review == "pending" and note and note.code else None

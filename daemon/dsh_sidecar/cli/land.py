@@ -1,8 +1,10 @@
+import sys
 from typing import Annotated
 
 import typer
 
 from dsh_sidecar.cli.options import Json, RunIds
+from dsh_sidecar.cli.output import print_aside
 from dsh_sidecar.cli.several import for_each, print_review
 from dsh_sidecar.client.connection import call
 from dsh_sidecar.protocol.methods import RUN_LAND
@@ -27,6 +29,8 @@ def command(
     """
 
     def land(run_id: str) -> None:
+        if sys.stderr.isatty():
+            print_aside(f"Landing {run_id}…")  # Its check can take minutes.
         print_review(call(RUN_LAND, LandRun(run_id, into, squash, force)), as_json=as_json)
 
     for_each(run_ids, land, as_json=as_json)

@@ -28,7 +28,7 @@ def command(as_json: Json = False) -> None:
         print("The queue is paused, until `dsh-sidecar resume`.")
     for lane in queue.lanes:
         if lane.hold:
-            print(plain(f"{lane.name}: {describe.hold_line(lane.hold)}"))
+            print(plain(describe.hold_line(lane.hold)))
 
 
 def _row(lane: LaneReport) -> list[str]:

@@ -18,7 +18,7 @@ def live_runs() -> list[Run] | None:
 def print_fates(runs: list[Run] | None, *, credentials: str) -> None:
     """`credentials` says what becomes of those of queued runs."""
     running = "go on within their limits. Their work is collected when a daemon next starts."
-    queued = f"stay on disk, and go on when a daemon next starts, as one does for almost any command. {credentials}"
+    queued = f"stay on disk, and go on when a daemon next starts, as one does for almost any command.\n{credentials}"
     if runs is None:
         print(f"Any runs under way {running}\nAny queued runs {queued}")
         return

@@ -16,7 +16,8 @@ from dsh_sidecar.text import plain
 
 _PHASES = ("intake", "architect", "planning", "executing", "finalizing")
 _STORY_STYLES = {"running": "cyan", "merged": "green", "failed": "red", "suspended": "yellow"}
-_FIXED_ROWS = 10
+_ATTEMPTS_SHOWN = 3
+_FIXED_ROWS = 10 + _ATTEMPTS_SHOWN
 
 
 @contextmanager
@@ -60,7 +61,7 @@ def _draw(run: Run, console: Console) -> RenderableType:
         _phases(run, console.width),
         _totals(run, console.width),
     ]
-    parts += _stories(run.stories, max(3, console.height - _FIXED_ROWS - len(run.attempts)))
+    parts += _stories(run.stories, max(3, console.height - _FIXED_ROWS))
     if run.activity and not run.outcome:
         parts.append(_line((run.activity, "dim")))
     return Group(*parts, *(Text(plain(notice), "yellow") for notice in describe.notices(run)))
@@ -74,13 +75,16 @@ def _attempts(run: Run) -> list[Text]:
     return [
         _line((describe.attempt_line(number, attempt), "dim" if attempt.classification else ""))
         for number, attempt in enumerate(run.attempts, 1)
-    ]
+    ][-_ATTEMPTS_SHOWN:]
 
 
 def _phases(run: Run, width: int) -> Text:
     if run.state == "queued":
         return _line(("held" if run.hold else "queued: waiting for a free slot", "yellow"))
-    now = _PHASES.index(run.phase)
+    if run.stage in ("preparing", "setup"):
+        return _line((f"▸ {run.stage}", "bold cyan"))
+    phases = [*_PHASES, *filter(None, [run.stage])]
+    now = phases.index(run.stage or run.phase)
     outcome = run.outcome
     # The marks carry the meaning where there is no colour.
     current = (
@@ -90,8 +94,8 @@ def _phases(run: Run, width: int) -> Text:
         if outcome.stop_reason == "completed"
         else ("✗", "red")
     )
-    looks = [("✓", "green")] * now + [current] + [("·", "dim")] * (len(_PHASES) - now - 1)
-    pieces = [(f"{mark} {phase}  ", style) for phase, (mark, style) in zip(_PHASES, looks, strict=True)]
+    looks = [("✓", "green")] * now + [current] + [("·", "dim")] * (len(phases) - now - 1)
+    pieces = [(f"{mark} {phase}  ", style) for phase, (mark, style) in zip(phases, looks, strict=True)]
     return _line(*(pieces if sum(len(text) for text, _ in pieces) <= width else [pieces[now]]))
 
 

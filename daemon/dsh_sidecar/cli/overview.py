@@ -6,6 +6,8 @@ types' attributes, and only mypy loads those types.
 
 from __future__ import annotations
 
+from itertools import groupby
+
 from dsh_sidecar.cli import describe
 from dsh_sidecar.cli.output import print_json, styled, table_lines, terminal_columns
 from dsh_sidecar.client.lifecycle import open_channel
@@ -31,6 +33,7 @@ _SECTIONS = {
     "Finished": "bold",
 }
 _LONGEST_NOTE = 400
+_TOLD_AT_THE_START = ("dirty_tree", "files_left_out")
 
 
 class _Fields(dict[str, object]):
@@ -79,6 +82,8 @@ def print_overview(filters: dict[str, object], *, as_json: bool, finished: int |
 
 
 def _print_sections(runs: list[Run], failed: set[str]) -> None:
+    # Live runs stand in the queue's order.
+    runs = [run for run in reversed(runs) if not run.outcome] + [run for run in runs if run.outcome]
     names = _repository_names({run.repository or run.cwd for run in runs})
     rows = [_row(run, names[run.repository or run.cwd]) for run in runs]
     header, *lines = table_lines(_HEADER, rows, optional=["COST", "LANE", "AGE", "REPO"])
@@ -89,15 +94,18 @@ def _print_sections(runs: list[Run], failed: set[str]) -> None:
     for title, members in sections.items():
         if members:
             print(f"\n{styled(f'{title} ({len(members)})', _SECTIONS[title])}")
-        for run, line in members:
-            print(line)
+        # A whole queue can be held for one reason, which is then given once.
+        for _, alike in groupby(members, lambda member: member[0].hold or member[0].run_id):
+            group = list(alike)
+            print("\n".join(line for _, line in group))
+            run, each = group[0][0], f"Each of these {len(group)}: " * (len(group) > 1)
             for note in _notes(run, has_failed=run.run_id in failed):
-                print(styled(_indented(note), "" if title == "Needs you" else "dim"))
+                print(styled(_indented(each + note), "" if title == "Needs you" else "dim"))
 
 
 def _section(run: Run, failed: set[str]) -> str:
-    waits_for_person = run.question or (run.hold and run.hold.needs_person)
-    if waits_for_person or run.run_id in failed or describe.landing_refusal(run):
+    waits_for_person = run.question or (run.hold and (run.hold.needs_person or run.hold.reason == "login"))
+    if waits_for_person or run.run_id in failed or _landing_refusal(run):
         return "Needs you"
     if not run.outcome:
         return "Queued" if run.state == "queued" else "Running"
@@ -108,7 +116,9 @@ def _row(run: Run, repository: str) -> list[str]:
     state = describe.standing(run)
     if run.review and run.review != "pending":
         state = run.review
-    elif run.state == "running" and run.progress.total:
+    elif _landing_refusal(run):
+        state = "not landed"
+    elif state == "executing":
         state += f" {describe.story_count(run)}"
     age = (
         describe.elapsed(run)
@@ -127,11 +137,19 @@ def _row(run: Run, repository: str) -> list[str]:
 
 
 def _notes(run: Run, *, has_failed: bool) -> list[str]:
-    if refusal := describe.landing_refusal(run):
+    if refusal := _landing_refusal(run):
         return [one_line(refusal, _LONGEST_NOTE)]
     if run.outcome and has_failed:
         return [one_line(text, _LONGEST_NOTE) for text in (run.outcome.reason, run.outcome.next_step) if text]
-    return [line for notice in describe.notices(run) for line in plain(notice).splitlines()]
+    if run.outcome:
+        return [f"Run {run.followed_by} retries it."] if run.followed_by and run.review == "pending" else []
+    news = [f"Warning: {each.text}" for each in run.warnings if each.code not in _TOLD_AT_THE_START]
+    return [line for notice in news + describe.waits(run) for line in plain(notice).splitlines()]
+
+
+def _landing_refusal(run: Run) -> str | None:
+    note = run.review_note
+    return note.text if run.review == "pending" and note and note.code else None
 
 
 def _indented(note: str, indent: str = "    ") -> str:

@@ -40,7 +40,7 @@ def submit(method: Method[Request, Run], params: Request, *, detach: bool, as_js
             raise KeyboardInterrupt
         if not as_json:
             print(
-                plain(f"{_announcement(run)} Ctrl-C cancels it; it goes on if this terminal closes."),
+                plain(f"{_announcement(run)}\nCtrl-C cancels it; it goes on if this terminal closes."),
                 flush=True,
             )
         run = await_run(run.run_id) if as_json else watch_run(run.run_id)

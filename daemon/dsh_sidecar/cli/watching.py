@@ -61,8 +61,8 @@ def print_outcome(run: Run, *, as_json: bool) -> None:
 
 def exit_with_outcome(run: Run, *, as_json: bool) -> NoReturn:
     print_outcome(run, as_json=as_json)
-    code = _EXIT_CODES[_outcome(run).stop_reason]
-    sys.exit(code or (_NOT_LANDED if describe.landing_refusal(run) else 0))
+    outcome = _outcome(run)
+    sys.exit(_NOT_LANDED if outcome.failed_to_land else _EXIT_CODES[outcome.stop_reason])
 
 
 def _outcome(finished: Run) -> Outcome:
@@ -73,16 +73,20 @@ def _outcome(finished: Run) -> Outcome:
 class _Lines:
     def __init__(self) -> None:
         self._standing = ""
-        self._last_seq = 0
+        self._last_seq = self._attempts = 0
         self._notices: list[str] = []
 
     def show(self, run: Run) -> None:
         fresh = [milestone for milestone in run.milestones if milestone.seq > self._last_seq]
-        lines = [describe.milestone_line(milestone) for milestone in fresh]
+        dated = [(milestone.at, describe.milestone_line(milestone)) for milestone in fresh] + [
+            (attempt.started_at or 0, f"{describe.attempt_title(number, attempt)}. {attempt.reason}")
+            for number, attempt in enumerate(run.attempts[self._attempts :], self._attempts + 1)
+        ]
+        lines = [line for _, line in sorted(dated, key=lambda entry: entry[0])]
         standing, notices = describe.standing(run), describe.notices(run)
         if standing != self._standing:
             lines.append(f"[{standing}]")
         for line in lines + [notice for notice in notices if notice not in self._notices]:
             print(plain(line), flush=True)
-        self._standing, self._notices = standing, notices
+        self._standing, self._notices, self._attempts = standing, notices, len(run.attempts)
         self._last_seq = fresh[-1].seq if fresh else self._last_seq

@@ -1,5 +1,6 @@
 """Calls the daemon with the wire types."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from dsh_sidecar.protocol.rpc import Method, P, R
 N = TypeVar("N", bound=msgspec.Struct)
 
 _GLANCE_SECONDS = 3
+_BAD_VALUE = re.compile(r"Invalid params for \S+: (.*) - at `\$\.(.*)`\. Its named params")
 
 
 class Connection:
@@ -22,7 +24,13 @@ class Connection:
         self._channel = channel
 
     def call(self, method: Method[P, R], params: P) -> R:
-        return self.call_as_written(method, msgspec.to_builtins(params))
+        try:
+            return self.call_as_written(method, msgspec.to_builtins(params))
+        except SidecarError as error:
+            # The person gave an option, not params, and needs no list of those.
+            if not (fault := _BAD_VALUE.match(error.message)):
+                raise
+            raise SidecarError(error.code, f"Invalid value for `{fault[2]}`. {fault[1]}.") from None
 
     def call_as_written(self, method: Method[Any, R], params: Mapping[str, object]) -> R:
         """For params from a person's file, whose mistakes the daemon explains best."""

@@ -11,6 +11,8 @@ from dsh_sidecar.protocol.settings import RunSettings
 
 RunState = Literal["queued", "running", "waiting", "finished"]
 Phase = Literal["intake", "architect", "planning", "executing", "finalizing"]
+# What a running run is at while baro itself is not at work.
+Stage = Literal["preparing", "setup", "checking", "finishing"]
 StoryState = Literal["pending", "running", "suspended", "merged", "failed", "stopped", "dropped"]
 StopReason = Literal["completed", "aborted", "error", "max-tokens"]
 Classification = Literal[
@@ -123,6 +125,8 @@ class Outcome(Message):
     # The first thousand of `filesChanged`.
     files: list[ChangedFile] = field(default_factory=list)
     files_changed: int = 0
+    # The work should have landed by itself, could not, and still awaits review.
+    failed_to_land: bool = False
 
 
 class Attempt(Message):
@@ -182,6 +186,7 @@ class Run(Message):
     review: Review | None = None
     review_note: ReviewNote | None = None
     hold: Hold | None = None
+    stage: Stage | None = None
     # The run that retried or revised this one.
     followed_by: str | None = None
     # The submitter's variables that were kept from the run as credentials.

@@ -42,10 +42,10 @@ def schema_files() -> dict[str, str]:
 
 
 def main() -> None:
-    folder = Path(__file__).parents[3] / "schemas"
+    folder, files = Path(__file__).parents[3] / "schemas", schema_files()
     for stale in folder.glob("*.json"):
         stale.unlink()
-    for name, text in schema_files().items():
+    for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
 
 

@@ -64,6 +64,7 @@ def outcome_of(request: Request, result: Result) -> Outcome:
         next_action=action,
         files=changes.files if changes else [],
         files_changed=changes.file_count if changes else 0,
+        failed_to_land=result.review == "pending" and bool(result.why_not_in_checkout),
     )
 
 

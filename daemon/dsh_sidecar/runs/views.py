@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from dsh_sidecar.keeper import contract
 from dsh_sidecar.protocol.lanes import Hold
-from dsh_sidecar.protocol.runs import Attempt, Origin, Run, RunState
+from dsh_sidecar.protocol.runs import Attempt, Origin, Run, RunState, Stage
 from dsh_sidecar.runs import snapshots
 from dsh_sidecar.runs.archive import FinishedRun
 from dsh_sidecar.runs.folder import Folder
@@ -22,11 +22,11 @@ from dsh_sidecar.runs.records import Request, Snapshot, Trail
 from dsh_sidecar.runs.report import outcome_of
 
 _BRIEF_GOAL = 200
-_ACTIVITIES: dict[type, str] = {
-    Preparing: "Preparing the workspace",
-    SettingUp: "Running the setup command",
-    Checking: "Checking the work",
-    Concluding: "Bringing the work home",
+_STAGES: dict[type, tuple[Stage, str]] = {
+    Preparing: ("preparing", "Preparing the workspace"),
+    SettingUp: ("setup", "Running the setup command"),
+    Checking: ("checking", "Checking the work"),
+    Concluding: ("finishing", "Bringing the work home"),
 }
 
 
@@ -58,7 +58,7 @@ def live_view(run: LiveRun) -> Run:
     if watch and not run.request.repository:
         is_running = bool(snapshot.started_at)
     view = _view(run.request, run.folder, snapshot, trail, attempts, "running" if is_running else "queued")
-    view.activity = _ACTIVITIES.get(type(state), view.activity) if is_running else ""
+    view.stage, view.activity = _STAGES.get(type(state), (None, view.activity)) if is_running else (None, "")
     view.question, view.hold = question, run.hold
     if question:
         view.state = "waiting"
