@@ -14,6 +14,15 @@ def verbs(sidecar, *group):
     return re.findall(r"^  (\w+)", sidecar.cli(*group, "--help").stdout.partition("Commands:")[2], re.M)
 
 
+def completions(sidecar, words):
+    asking = {
+        "_DSH_SIDECAR_COMPLETE": "complete_bash",
+        "COMP_WORDS": words,
+        "COMP_CWORD": str(words.count(" ")),
+    }
+    return sidecar.cli(env=asking).stdout.split()
+
+
 def test_every_command_has_an_example_and_is_in_the_manual(sidecar):
     commands = [[verb] for verb in verbs(sidecar)] + [["sage", verb] for verb in verbs(sidecar, "sage")]
     assert ["sage", "stats"] in commands
@@ -27,16 +36,22 @@ def test_the_version_is_printed(sidecar):
 
 
 def test_the_shell_completes_verbs_and_options(sidecar):
-    def completions(words):
-        asking = {
-            "_DSH_SIDECAR_COMPLETE": "complete_bash",
-            "COMP_WORDS": words,
-            "COMP_CWORD": str(words.count(" ")),
-        }
-        return sidecar.cli(env=asking).stdout.split()
+    assert completions(sidecar, "dsh-sidecar fo") == ["follow"]
+    assert completions(sidecar, "dsh-sidecar run --max-c") == ["--max-cost"]
 
-    assert completions("dsh-sidecar fo") == ["follow"]
-    assert completions("dsh-sidecar run --max-c") == ["--max-cost"]
+
+def test_the_shell_completes_runs_and_lanes_and_never_starts_a_daemon(runs):
+    sidecar = runs.sidecar
+    sidecar.configure(lanes={"claude": {}, "codex": {}})
+    run_id = runs.wait(runs.start(command=runs.program("emit(**DONE)")))["runId"]
+    assert completions(sidecar, f"dsh-sidecar land {run_id[:2]}") == [run_id]
+    assert completions(sidecar, "dsh-sidecar pause --lane co") == ["codex"]
+
+    sidecar.stop()
+
+    assert completions(sidecar, "dsh-sidecar show ") == []
+    assert completions(sidecar, "dsh-sidecar run --lane cl") == ["claude"]
+    assert sidecar.pid is None
 
 
 def test_a_bare_status_loads_no_library(sidecar):

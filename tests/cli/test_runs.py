@@ -1,12 +1,16 @@
 """The verbs for runs, in a pipe."""
 
 import json
+import re
+import shlex
 import signal
 import subprocess
+import sys
 
 import pytest
 
-from dsh_sidecar.testing.baro import Scenario
+from dsh_sidecar.testing.baro import Scenario, Story
+from tests.support.repository import git
 from tests.support.sidecar import CLI
 from tests.support.waiting import until
 
@@ -109,6 +113,9 @@ def test_a_detached_run_can_be_listed_shown_steered_cancelled_and_retried(runs):
         (["run", "Go", "--max-cost", "nan"], "finite number"),
         (["run", "Go", "--env", "UNSET_NAME"], "UNSET_NAME is not set"),
         (["run", "--goal-file", "/no/such"], "Cannot read /no/such"),
+        (["run", "Go", "--max-cost", "0"], "Invalid value for `maxCostUsd`"),
+        (["retry"], "either runs or --failed"),
+        (["status", "--since", "2026-13-01"], "is not a time"),
         (["show", "ffff"], "There is no run 'ffff'"),
     ],
 )
@@ -117,3 +124,84 @@ def test_a_usage_error_exits_2_and_names_its_cause(sidecar, repo, args, words):
     assert result.returncode == 2
     assert words in result.stderr
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "code"),
+    [
+        (["show", "ffff"], "RUN_NOT_FOUND"),
+        (["run", "Go", "--lane", "nope"], "LANE_NOT_FOUND"),
+        (["run", "Go", "--timeout", "30"], "INVALID_USAGE"),
+        (["land"], "INVALID_USAGE"),
+        (["lnad", "ffff"], "INVALID_USAGE"),
+    ],
+)
+def test_under_json_an_error_is_json_with_its_code(shared_sidecar, repo, args, code):
+    result = shared_sidecar.cli(*args, "--json", cwd=repo)
+    assert (result.returncode, json.loads(result.stdout)["error"]["code"], result.stderr) == (2, code, "")
+
+
+@pytest.mark.parametrize(("redirection", "code"), [(">&-", 0), ("<&- >&- 2>&-", 0), (">/dev/full", 1)])
+def test_output_with_nowhere_to_go_costs_no_run_and_gives_no_traceback(runs, redirection, code):
+    runs.baro.script(Scenario(stories=[Story("S1", "Do it")]))
+    command = [
+        "sh",
+        "-c",
+        f'exec "$@" {redirection}',
+        "sh",
+        *CLI,
+        "run",
+        "Go",
+        "--command",
+        runs.baro.command,
+    ]
+    result = subprocess.run(command, cwd=runs.repo, env=runs.sidecar.env, capture_output=True, text=True)
+    assert (result.returncode, "Traceback" in result.stderr) == (code, False)
+    assert runs.wait(runs.call("run.list")["runs"][0]["runId"])["review"] == "landed"
+
+
+def test_the_options_of_run_reach_the_run(runs, cli):
+    runs.baro.script(Scenario(stories=[Story("S1", "Do it")]))
+    (runs.repo / "draft").touch()
+    options = ["--base", "working", "--land", "never", "--pass-env", "MY_*", "--max-attempts", "1"]
+    commands = ["--setup", "test -e draft", "--check", "ls story-*"]
+
+    first = cli.json("run", "One", *options, *commands, env={"MY_TOKEN": "t0ken-of-mine"})
+    second = cli.json("run", "Two", "--after", first["runId"], "--land", "never")
+
+    assert (first["base"]["isSnapshot"], first["review"]) == (True, "pending")
+    assert "`ls story-*` passed" in first["outcome"]["reason"]
+    assert runs.baro.runs()[0].env["MY_TOKEN"] == "t0ken-of-mine"
+    assert second["base"]["commit"] == git(runs.repo, "rev-parse", first["outcome"]["branch"])
+
+
+def test_without_push_the_config_decides_whether_a_run_is_local(runs, cli):
+    runs.sidecar.configure(localOnly=False)
+    runs.baro.script(Scenario(ending="planning_failed"))
+    cli("run", "Go", code=1)
+    assert "--local-only" not in runs.baro.runs()[0].argv
+
+
+def test_the_answer_that_status_offers_reaches_only_its_own_question(runs, cli):
+    runs.baro.script(Scenario(question="Support BigInt?", hold=["S1"]))
+    run_id = runs.start()
+    runs.until(run_id, lambda run: run["question"])
+    offered = shlex.split(re.search("dsh-sidecar (answer .*)", cli("status").stdout)[1])
+
+    assert (
+        "not waiting for that question" in cli("answer", run_id, "--question", "earlier", "No", code=1).stderr
+    )
+    assert "Support BigInt?" in cli(*offered[:-1], "Yes").stdout
+
+
+def test_a_daemon_from_before_an_upgrade_is_named_as_the_cause(sidecar):
+    older = """if True:
+        import runpy
+        from dsh_sidecar.server import run_methods
+        served = run_methods.endpoints
+        run_methods.endpoints = lambda *given: [each for each in served(*given) if each.method.name != "usage.get"]
+        runpy.run_module("dsh_sidecar.server", run_name="__main__")
+    """
+    sidecar.spawn([sys.executable, "-c", older])
+    until(sidecar.answers)
+    assert "older than this command" in sidecar.cli("usage").stderr

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from dsh_sidecar.protocol.rpc import MAX_REQUEST_BYTES
 from tests.support.sage import agent, original_snapshot, step, storage_file, task
 from tests.support.sidecar import Sidecar
 
@@ -30,6 +31,7 @@ def test_a_task_is_routed_reported_and_shown_in_the_statistics(sage, tmp_path):
     shown = sage("route", file, "--config", config).stdout
     assert re.search(r"^api +self +0s +1m00s +0\.80$", shown, re.M)
     assert all(text in shown for text in ("Below the minimum", "Left out: outsider"))
+    assert shown.startswith("SELF with self: ")
     assert "\x1b" not in shown
     route_id = re.search(r"sage report (\S+)", shown)[1]
     assert "api=0.8" in sage("report", route_id, "success", "--score", "0.5").stderr
@@ -68,3 +70,13 @@ def test_learning_is_imported_exported_reset_and_restored(sage, tmp_path):
 def test_a_bad_task_file_is_a_usage_error_that_names_the_cause(sage, text, cause):
     refused = sage("route", "-", input=text)
     assert (refused.returncode, cause in refused.stderr) == (2, True)
+
+
+def test_an_export_larger_than_a_request_is_imported(sage, tmp_path):
+    original = saved(tmp_path / "original.json", storage_file(original_snapshot()))
+    sage("import", original, "--learner", "small")
+    export = json.loads(sage("export", "--learner", "small").stdout) | {"notes": "x" * MAX_REQUEST_BYTES}
+
+    imported = sage("import", "-", "--learner", "large", input=json.dumps(export))
+
+    assert "Imported" in imported.stdout, imported.stderr

@@ -19,6 +19,20 @@ def test_run_draws_phases_and_stories_and_ctrl_c_cancels(runs):
     assert not runs.baro.survivors()
 
 
+def test_the_live_view_shows_a_hold_the_lane_the_setup_and_the_check(runs, tmp_path):
+    gates = {name: tmp_path / name for name in ("setup", "check")}
+    runs.call("queue.pause")
+    run_id = runs.queue(**{name: f"until [ -e {gate} ]; do sleep 0.05; done" for name, gate in gates.items()})
+    with Terminal(["follow", run_id], runs.sidecar.env) as terminal:
+        terminal.expect("The queue is paused")
+        runs.call("queue.resume")
+        terminal.expect("Attempt 1, in baro")
+        for shown, gate in zip(("▸ setup", "▸ checking"), gates.values(), strict=True):
+            terminal.expect(shown)
+            gate.touch()
+        assert terminal.exit_code() == 0
+
+
 def test_ctrl_c_in_follow_only_stops_watching(runs):
     runs.baro.script(Scenario(hold=["S3"]))
     run_id = runs.start()
@@ -63,4 +77,4 @@ def test_status_fits_a_narrow_terminal(runs):
     run_id = runs.wait(runs.start("A goal that is much too long for the line"))["runId"]
     with Terminal(["status"], runs.sidecar.env, columns=40) as terminal:
         assert terminal.exit_code() == 0
-        assert f"{run_id}  succeeded  A goal that is…" in terminal.output
+        assert f"{run_id}  landed  repo  A goal that…" in terminal.output
