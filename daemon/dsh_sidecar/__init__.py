@@ -1,3 +1,3 @@
 """A resident daemon that supervises baro runs and routes work for DeepSeek Harness."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -16,6 +16,8 @@ def test_runs_teach_without_loading_numpy_and_retention_forgets_nothing(sidecar,
         runs.wait(runs.start(goal))
     runs.call("sage.list")
     assert "numpy" not in Path(f"/proc/{sidecar.pid}/maps").read_text()
+    for run in runs.call("run.list", review="pending")["runs"]:
+        runs.call("run.discard", runId=run["runId"])
     assert runs.call("run.clean", olderThanDays=0)["runsRemoved"] == 3
     sidecar.kill()
     [stats] = sidecar.start().connect().call("sage.stats")["agents"]
