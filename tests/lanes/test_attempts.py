@@ -89,3 +89,13 @@ def test_a_lane_takes_no_more_runs_than_its_own_limit(two_lanes):
     runs.baro.script(Scenario(hold=["intake"]))
     ids = [runs.queue() for _ in range(4)]
     assert sorted(str(runs.get(run_id)["lane"]) for run_id in ids) == ["None", "large", "large", "small"]
+
+
+def test_retrying_a_failed_chain_keeps_each_goal_after_the_one_that_it_needs(runs):
+    runs.baro.script([FAILS, PASSES])
+    first = runs.queue("First")
+    assert runs.outcome(runs.queue("Second", after=first))["classification"] == "not_started"
+    assert runs.sidecar.cli("retry", "--failed").returncode == 0
+    second, first = (runs.wait(run["runId"]) for run in runs.call("run.list", limit=2)["runs"])
+    assert (second["goal"], second["outcome"]["classification"]) == ("Second", "succeeded")
+    assert second["base"]["commit"] == git(runs.repo, "rev-parse", first["outcome"]["branch"])

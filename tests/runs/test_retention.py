@@ -53,7 +53,7 @@ def test_clean_spares_live_runs_and_all_work_that_nobody_has_reviewed(runs):
     runs.baro.script(Scenario(), when={"<held>": Scenario(hold=["S1"])})
     landed, pending = (runs.wait(start())["runId"] for start in (runs.start, runs.queue))
     cancelled, live = runs.start("<held>"), runs.start("<held>")
-    until(lambda: len(runs.baro.reached("S1")) == 2)
+    until(lambda: len(runs.baro.reached("S1")) == 4)
     assert "Unmerged work is kept" in runs.call("run.cancel", runId=cancelled)["outcome"]["text"]
     cleaned = runs.call("run.clean", olderThanDays=0)
     assert pending in listed(runs)

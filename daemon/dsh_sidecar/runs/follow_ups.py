@@ -36,6 +36,27 @@ def after(earlier: Request) -> Beginning:
     return begin
 
 
+async def still_to_follow(archive: Archive, run_id: str | None) -> str | None:
+    """The run that has taken up the goal of `run_id` by now. None if that work has landed, or is long gone."""
+    while run_id:
+        try:
+            result = (await archive.find_finished(run_id)).result
+        except SidecarError as error:
+            return run_id if error.code == "RUN_NOT_FINISHED" else None
+        if result.review == "landed":
+            return None
+        if not result.followed_by:
+            break
+        run_id = result.followed_by
+    return run_id
+
+
+async def unlanded_work(archive: Archive, run_ids: Sequence[str]) -> list[Work]:
+    runs = [await archive.find_finished(run_id) for run_id in run_ids]
+    works = [result.trail.work(request.run_id) for request, result in runs if result.review != "landed"]
+    return [work for work in works if work]
+
+
 def on_top_of(works: Sequence[Work]) -> Beginning:
     """For a step of an orchestration whose prerequisites have not landed."""
 
@@ -150,13 +171,14 @@ def revised_goal(earlier: FinishedRun, wanted: ReviseRun) -> str:
     return "\n\n".join([*parts, f"Now also do this:\n{wanted.text}"])
 
 
-def revising(earlier: FinishedRun) -> Beginning:
+def revising(earlier: FinishedRun) -> Beginning | None:
+    """None if the run left no work to build on."""
     note, work = earlier.result.review_note, earlier.result.trail.work(earlier.request.run_id)
+    if not work:
+        return None
 
     async def begin(proposal: Proposal) -> Course:
         repository, run_id, env = proposal.repository, proposal.request.run_id, proposal.env
-        if not work:
-            return await from_its_base(proposal)
         if earlier.result.review == "landed":
             where = "working" if work.base.is_snapshot else (note and note.into) or work.base.branch or "head"
             base = await fix_base(repository, run_id, where, env)

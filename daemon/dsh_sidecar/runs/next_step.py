@@ -65,7 +65,7 @@ def next_step(request: Request, result: Result, verdict: Verdict) -> Step:
             "test_then_land",
             f"Test it yourself, then run {verb('land', ' --force')}. A `check` command would test it for you.",
         ),
-        "not_started": ("retry", f"When the work that it needs has landed, {again}."),
+        "not_started": ("retry", f"Retry or revise the run that it follows. Then {again}."),
         "verification_failed": revision,
         "goal_rejected": revision,
         "stories_failed": revision,

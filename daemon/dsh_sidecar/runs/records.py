@@ -69,6 +69,7 @@ class Request(Stored, kw_only=True):
     tools: dict[str, str]
     origin: Requester = field(default_factory=Requester)
     request_id: str | None = None
+    after: str | None = None
     repository: Repository | None = None
     env_names: list[str] = field(default_factory=list)
     withheld: list[str] = field(default_factory=list)

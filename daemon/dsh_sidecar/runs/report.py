@@ -75,7 +75,7 @@ def _fitted(lines: list[str], budget: int) -> str:
 def _lead(result: Result, verdict: Verdict, step: str) -> list[str]:
     progress, headline = result.progress, _VERDICTS[verdict.classification]
     if result.why_not_in_checkout:
-        headline = f"The work is NOT in the checkout: {one_line(result.why_not_in_checkout, 300)}\n{headline}"
+        headline = f"The work is NOT in the checkout: {head_bytes(one_line(result.why_not_in_checkout, 400), 400)}\n{headline}"
     facts = [f"Outcome: {verdict.classification}", f"{progress.completed} of {progress.total} stories merged"]
     if verdict.abort_code:
         facts.append(f"abort code {verdict.abort_code}")
@@ -88,7 +88,7 @@ def _where(result: Result, verdict: Verdict) -> list[str]:
     if verdict.pr_url:
         lines.append(f"Pull request: {verdict.pr_url}")
     elif verdict.no_pr_reason:
-        lines.append(f"No pull request was opened: {one_line(verdict.no_pr_reason, 240)}")
+        lines.append(f"No pull request was opened: {head_bytes(verdict.no_pr_reason, 240)}")
     if trail.stranded:
         lines.append(f"The work is still in its workspace, {trail.stranded.path}.")
     if base:

@@ -37,6 +37,7 @@ from dsh_sidecar.runs.lifecycle import Finished
 from dsh_sidecar.runs.live import LiveRun
 from dsh_sidecar.runs.observer import Consequences
 from dsh_sidecar.runs.queries import Queries
+from dsh_sidecar.runs.records import Request
 from dsh_sidecar.runs.request import Proposal, propose, settings_in
 from dsh_sidecar.runs.retention import Retention
 from dsh_sidecar.runs.review import Reviews
@@ -112,28 +113,20 @@ class Runs:
             return known
         proposal = await self.check(start, submitter, agents)
         proposal.request.hire = hired
-        needed = [await self._archive.find_finished(run_id) for run_id in on_top_of]
-        if works := [
-            w
-            for request, result in needed
-            if result.review != "landed" and (w := result.trail.work(request.run_id))
-        ]:
+        if works := await follow_ups.unlanded_work(self._archive, on_top_of):
             return await self._admit(proposal, follow_ups.on_top_of(works))
-        if start.after:
-            return await self._admit(
-                proposal, follow_ups.after((await self._queries.find(start.after)).request)
-            )
-        return await self._admit(proposal, admission.from_its_base)
+        return await self._admit(proposal, await self._afresh(proposal, start.after))
 
     async def retry(self, wanted: RetryRun, submitter: Submitter, agents: Sequence[Agent] = ()) -> Run:
         async with self._reviews.holding(wanted.run_id) as earlier:
             if known := await self.started_for(wanted.request_id):
                 return known
             start, agents = follow_ups.restated(earlier.request, wanted, agents)
-            going_on = follow_ups.going_on(earlier, wanted)
-            run = await self._admit(
-                await self.check(start, submitter, agents), going_on or admission.from_its_base
+            proposal, going_on = (
+                await self.check(start, submitter, agents),
+                follow_ups.going_on(earlier, wanted),
             )
+            run = await self._admit(proposal, going_on or await self._as_before(proposal, earlier.request))
             await self._reviews.mark_followed(earlier, run.run_id, is_replaced=going_on is not None)
         return run
 
@@ -149,7 +142,8 @@ class Runs:
             earlier = await self._reviews.at_home(earlier)
             start, agents = follow_ups.restated(earlier.request, wanted, agents)
             start.goal = follow_ups.revised_goal(earlier, wanted)
-            run = await self._admit(await self.check(start, submitter, agents), follow_ups.revising(earlier))
+            proposal, on_its_work = await self.check(start, submitter, agents), follow_ups.revising(earlier)
+            run = await self._admit(proposal, on_its_work or await self._as_before(proposal, earlier.request))
             await self._reviews.mark_followed(earlier, run.run_id, is_replaced=True)
         return run
 
@@ -201,6 +195,16 @@ class Runs:
     async def clean(self, older_than_days: float | None) -> Cleaned:
         self._config.reload()
         return await self._retention.apply(older_than_days)
+
+    async def _afresh(self, proposal: Proposal, after: str | None) -> Beginning:
+        if after is None:
+            return admission.from_its_base
+        earlier = (await self._queries.find(after)).request
+        proposal.request.after = earlier.run_id
+        return follow_ups.after(earlier)
+
+    async def _as_before(self, proposal: Proposal, earlier: Request) -> Beginning:
+        return await self._afresh(proposal, await follow_ups.still_to_follow(self._archive, earlier.after))
 
     async def _admit(self, proposal: Proposal, beginning: Beginning) -> Run:
         request, limit = proposal.request, self._config.value.max_queued

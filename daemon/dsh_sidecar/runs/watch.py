@@ -89,6 +89,9 @@ class BaroWatch:
         """Returns when to look again. The keeper enforces the time and the cost, so that they hold with no daemon."""
         now = anyio.current_time()
         self._questions.attend()
+        # The keeper of a run of format 1 has no meter.
+        if self._max_cost_usd and (self.spent().usage.cost_usd or 0) >= self._max_cost_usd:
+            self.job.stop("cost")
         if self.state.done:
             self._is_stalled = False
             self._done_at = min(self._done_at, now)
