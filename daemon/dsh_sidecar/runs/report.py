@@ -145,6 +145,8 @@ def _cost(result: Result, active_ms: int | None) -> str:
     usage = result.usage
     if active_ms is None:
         return "Nothing was spent." if not usage.input_tokens else ""
+    if not (usage.input_tokens or usage.output_tokens or usage.cost_usd):
+        return f"Took {duration(active_ms)}. baro reported no tokens and no cost."
     cost = "cost not reported" if usage.cost_usd is None else f"${usage.cost_usd:,.2f}"
     return (
         f"Took {duration(active_ms)}. Used at least {usage.input_tokens:,} input and {usage.output_tokens:,} "

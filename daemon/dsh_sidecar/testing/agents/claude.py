@@ -11,7 +11,13 @@ from dsh_sidecar.testing.agents.roles import ProviderError, Ran, Said, respond
 from dsh_sidecar.testing.agents.run import Run, emit, option
 
 _SESSION = str(uuid.uuid4())
-_USAGE = {"input_tokens": 9700, "output_tokens": 340}
+# Without the cache's counts, baro takes the usage for unknown and reports none.
+_USAGE = {
+    "input_tokens": 1200,
+    "cache_read_input_tokens": 8000,
+    "cache_creation_input_tokens": 500,
+    "output_tokens": 340,
+}
 
 
 def main(folder: str, record_id: str) -> None:
