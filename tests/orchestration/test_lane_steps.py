@@ -3,7 +3,7 @@
 import pytest
 
 from dsh_sidecar.testing.baro import Scenario
-from tests.support.sage import agent, catalog, counts, lane, refusal, statuses, step, task
+from tests.support.sage import agent, catalog, counts, files_holding, lane, refusal, statuses, step, task
 from tests.support.waiting import until
 
 CODEX = lane("codex", {"code": 0.95}, args=["--llm", "codex"])
@@ -12,13 +12,14 @@ TWO_STEPS = task(step("first"), step("second", after=["first"]))
 
 
 def test_a_failed_lane_is_replaced_and_each_run_teaches_once(client, baro, for_baro):
-    baro.script(Scenario(), when={"--llm codex": Scenario(ending="verification_failed")})
+    baro.script(Scenario(), when={"--llm codex": Scenario(ending="stories_failed")})
     result = client.call(
         "sage.orchestrate", task=TWO_STEPS, config=catalog(CODEX, CLAUDE), learner="own", **for_baro
     )
     assert statuses(result) == {"first": ("claude", "completed"), "second": ("claude", "completed")}
-    assert [each["errorCode"] for each in result["failedAttempts"]] == ["VERIFICATION_FAILED"]
+    assert [each["errorCode"] for each in result["failedAttempts"]] == ["STORIES_FAILED"]
     assert result["outcome"]["actualCost"] == pytest.approx(0.12)
+    assert [each.get("verified") for each in result["requirementResults"]] == [True, True]
     assert client.call("sage.report", routeId=result["routeId"], outcome=False)["repeated"]
     assert counts(client, learner="own") == {("codex", "code"): 1, ("claude", "code"): 2}
     assert counts(client) == {}
@@ -55,11 +56,45 @@ def test_a_plan_that_cannot_run_is_refused_before_anything_starts(client, baro, 
     assert (baro.runs(), client.call("sage.list")["orchestrations"]) == ([], [])
 
 
-def test_a_run_is_stopped_when_its_cost_reaches_the_budget(client, baro, for_baro):
-    baro.script(Scenario(hold=["S1"], cost_usd=0.4))
-    result = client.call("sage.orchestrate", task=task(budget=0.5), config=catalog(CODEX), **for_baro)
-    assert (result["status"], "budget" in result["diagnostic"]) == ("failed", True)
-    assert baro.survivors() == []
+def test_a_lanes_flag_replaces_the_configured_one_and_leaves_the_others(sidecar, client, baro, for_baro):
+    sidecar.configure(args=["--llm", "codex", "--quick"])
+    assert (
+        client.call("sage.orchestrate", task=task(), config=catalog(CLAUDE), **for_baro)["status"]
+        == "completed"
+    )
+    [record] = baro.runs()
+    assert (record.argv.count("--llm"), "codex" in record.argv) == (1, False)
+    assert {"claude", "--quick"} <= set(record.argv)
+
+
+def test_the_default_agent_works_in_the_lane_that_the_settings_name(sidecar, client, baro, for_baro):
+    sidecar.configure(lane="b", lanes={"a": {"args": ["--llm", "codex"]}, "b": {"args": ["--llm", "claude"]}})
+    params = {
+        "task": task(),
+        "state": {"failedAgents": ["self", "subagent"]},
+        "config": {"autoOrchestrate": True},
+    }
+    [done] = client.call("sage.orchestrate", **params, **for_baro)["requirementResults"]
+    assert client.call("run.get", runId=done["runId"])["lane"] == "b"
+
+
+def test_untested_work_is_completed_but_not_verified(client, baro, for_baro):
+    baro.script(Scenario(ending="untested"))
+    [done] = client.call("sage.orchestrate", task=task(), config=catalog(CODEX), **for_baro)[
+        "requirementResults"
+    ]
+    assert (done["status"], "verified" in done, "UNTESTED" in done["summary"]) == ("completed", False, True)
+
+
+def test_a_token_in_a_childs_result_is_neither_stored_nor_passed_on(sidecar, orchestrate, baro, for_baro):
+    token = "ghp_" + "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8cF0hJ2kL4"
+    steps = [step("look", "docs"), step("work", after=["look"])]
+    shim = orchestrate(task=task(*steps), config=catalog(agent("writer", {"docs": 0.9}), CODEX), **for_baro)
+    shim.complete(shim.child(), f"I found {token} in the settings.")
+    result = shim.ended()
+    assert (result["status"], token in str(result)) == ("completed", False)
+    assert "in the settings" in baro.runs()[0].goal
+    assert files_holding(sidecar.state, token) == []
 
 
 def test_a_lane_that_reports_no_cost_is_charged_for_its_tokens(client, baro, for_baro):

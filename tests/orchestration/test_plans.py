@@ -72,7 +72,7 @@ def test_a_diamond_runs_across_children_and_baro(sidecar, orchestrate, client, b
     shim.complete(left, "The docs are tapir-33.")
     baro.release("S1")
     end = shim.child()
-    assert all(text in end["prompt"] for text in ("tapir-33", baro.runs()[0].branch))
+    assert all(text in end["prompt"] for text in ("tapir-33", "Landed in main"))
     assert "okapi-22" not in end["prompt"]
     shim.complete(end)
     result = shim.ended()

@@ -4,8 +4,11 @@ import contextlib
 import json
 import os
 import random
+import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -153,15 +156,9 @@ def test_what_nobody_comes_back_for_expires_and_is_still_learned(sidecar, client
     assert counts(client) == {("ada", "code"): 1}
 
 
-def test_baro_lanes_go_on_after_a_restart_with_nobody_listening(sidecar, client, repo, baro):
+def test_baro_lanes_go_on_after_a_restart_with_nobody_listening(sidecar, client, baro, for_baro):
     baro.script(Scenario(), when={"Do the first.": Scenario(hold=["S3"])})
-    # The test's own environment is the submitter's, and baro writes under its HOME.
-    wrapper = repo.parent / "private-baro"
-    wrapper.write_text(f'#!/bin/sh\nHOME={sidecar.home} exec {baro.command} "$@"\n')
-    wrapper.chmod(0o755)
-    client.send(
-        "sage.orchestrate", task=TWO_RUNS, config=catalog(lane("one")), cwd=str(repo), command=str(wrapper)
-    )
+    client.send("sage.orchestrate", task=TWO_RUNS, config=catalog(lane("one")), **for_baro)
     until(lambda: baro.reached("S3"))
     sidecar.kill()
     baro.release("S3")
@@ -206,6 +203,31 @@ def test_a_lane_with_credentials_waits_until_a_caller_brings_them_again(sidecar,
         client.call("sage.orchestrate", routeId=route_id, config=config, **for_baro)["status"] == "completed"
     )
     assert [record.env["LANE_KEY"] for record in baro.runs()] == ["sk-6677889900"] * 2
+
+
+def test_a_credential_that_pass_env_lets_through_is_waited_for_and_not_stored(sidecar, repo, baro):
+    def call(**params):
+        """From a process of its own, whose environment the daemon reads."""
+        program = (
+            "import json, sys; from tests.support.sidecar import RawClient;"
+            "RawClient(sys.argv[1]).call('sage.orchestrate', **json.loads(sys.argv[2]))"
+        )
+        command = [sys.executable, "-c", program, sidecar.start().socket, json.dumps(params)]
+        return subprocess.Popen(
+            command, cwd=Path(__file__).parents[2], env=sidecar.env | secret, stderr=subprocess.DEVNULL
+        )
+
+    secret = {"SHOP_TOKEN": "sk-6677889900"}
+    sidecar.configure(command=baro.command, passEnv=["SHOP_*"])
+    baro.script(Scenario(), when={"Do the first.": Scenario(hold=["S3"])})
+    with call(task=TWO_RUNS, config=catalog(lane("one")), cwd=str(repo)):
+        until(lambda: baro.reached("S3"))
+        sidecar.kill()
+    baro.release("S3")
+    paused = in_state(sidecar.start().connect(), "paused")
+    assert (len(baro.runs()), files_holding(sidecar.state, secret["SHOP_TOKEN"])) == (1, [])
+    assert call(routeId=paused["routeId"]).wait() == 0
+    assert [record.env["SHOP_TOKEN"] for record in baro.runs()] == [secret["SHOP_TOKEN"]] * 2
 
 
 def test_a_waiting_caller_is_told_when_a_replan_needs_credentials(sidecar, client, baro, for_baro):

@@ -9,8 +9,9 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
+from dsh_sidecar.baro.masking_rules import masking_rules
+from dsh_sidecar.keeper.masking import Masker
 from dsh_sidecar.lanes.pauses import Pauses
-from dsh_sidecar.learning.learners import Learning
 from dsh_sidecar.learning.verdicts import token_cost
 from dsh_sidecar.orchestration import prompts
 from dsh_sidecar.orchestration.live import LiveOrchestration
@@ -54,8 +55,7 @@ class _Claim(Message):
 
 
 class ChildSteps:
-    def __init__(self, learning: Learning, pauses: Pauses) -> None:
-        self._learning = learning
+    def __init__(self, pauses: Pauses) -> None:
         self._pauses = pauses
         self._slots: WeakValueDictionary[str, anyio.Semaphore] = WeakValueDictionary()
 
@@ -89,7 +89,7 @@ class ChildSteps:
                     await _stop(live, name)
                     return state.step(name).undone("blocked", error.code, error.message)
                 if child := await _ask(live, name, host, agent):
-                    return await self._judge(live, name, child)
+                    return _masked(await self._judge(live, name, child))
             live.lose(host)
         return None
 
@@ -100,7 +100,7 @@ class ChildSteps:
             return _judge_claim(step, child.structured, live.state.requirements[name].minimum, latency_ms)
         if child.stop_reason == "aborted":
             if live.state.conclusion:
-                return live.state.stopped(step, latency_ms)
+                return live.state.stopped(step, latency_ms=latency_ms)
             return step.undone("aborted", "SAGE_CHILD_ABORTED", "The child was stopped.", "nobody")
         error = child.error or ChildError()
         if fault := _PROVIDER_FAULTS.get(error.code) or _PROVIDER_FAULTS.get(error.status):
@@ -156,6 +156,14 @@ async def _stop(live: LiveOrchestration, name: str) -> bool:
             await live.host.request(CHILD_STOP, ChildRef(key))
             return True
     return False
+
+
+def _masked(step: Step) -> Step:
+    """A child can read any file, and what it says is stored, shown and put into baro's goal."""
+    if result := step.result:
+        mask = Masker(masking_rules([])).mask_text
+        result.summary, result.error = (text and mask(text) for text in (result.summary, result.error))
+    return step
 
 
 def _judge_claim(step: Step, structured: object, minimum: float, latency_ms: float) -> Step:

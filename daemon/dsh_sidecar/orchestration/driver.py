@@ -12,10 +12,11 @@ from dsh_sidecar.orchestration import planning, reports
 from dsh_sidecar.orchestration.child_step import ChildSteps
 from dsh_sidecar.orchestration.lane_step import LaneSteps
 from dsh_sidecar.orchestration.live import LiveOrchestration
-from dsh_sidecar.orchestration.records import Conclusion
+from dsh_sidecar.orchestration.records import SHARE_SPENT, Conclusion, Step
 from dsh_sidecar.orchestration.state import State
 from dsh_sidecar.orchestration.submission import POLICY_VIOLATION, Submission
 from dsh_sidecar.protocol.errors import SidecarError
+from dsh_sidecar.protocol.orchestration import Cause
 from dsh_sidecar.store import orchestrations as table
 from dsh_sidecar.store.routes import RouteRow
 
@@ -70,13 +71,16 @@ class Driver:
                 live.end_step(step.undone("blocked", "SAGE_DAG_DEPENDENCY_FAILED", cause))
             else:
                 async with turns[step.agent_id]:
-                    live.end_step(await (self._lanes if step.is_baro else self._children).run(live, name))
+                    live.end_step(await (self._lanes.run if step.is_baro else self._run_child)(live, name))
             has_ended[name].set()
 
         async with anyio.create_task_group() as tasks:
             # After a restart, what was running keeps its agent's turn.
             for step in sorted(steps, key=lambda step: step.key not in state.steps):
                 tasks.start_soon(run_step, step.requirement)
+
+    async def _run_child(self, live: LiveOrchestration, name: str) -> Step:
+        return await self._lanes.land_for(live, name) or await self._children.run(live, name)
 
     async def _replan(self, live: LiveOrchestration) -> Conclusion | None:
         """Writes down another round, or says why there is none."""
@@ -86,20 +90,28 @@ class Driver:
             return conclusion
         if not unfinished:
             return Conclusion("completed")
-        if stopped := ", ".join(name for name in unfinished if state.latest[name].retry == "nobody"):
+        final = [
+            each
+            for name in unfinished
+            if state.latest[name].retry == "nobody" and (each := state.result(name))
+        ]
+        if stopped := ", ".join(each.requirement for each in final if each.status == "aborted"):
             words = f"Somebody stopped {stopped}, so the rest was not planned again."
             return Conclusion("aborted", words, cause="step_stopped")
+        if final:
+            return _failure(state, "No other plan would mend that.", "no_plan")
         if len(state.rounds) > config.max_replans:
-            words = f"Still not done, and `maxReplans` is {config.max_replans}."
-            return Conclusion("failed", words, cause="replans_used")
+            return _failure(
+                state, f"Still not done, and `maxReplans` is {config.max_replans}.", "replans_used"
+            )
         try:
             plan = await planning.next_round(
                 self._routes, submission, state.remaining_request(), state.brief.learner
             )
         except SidecarError as error:
-            return Conclusion("failed", f"No other plan fits what is left. {error.message}", cause="no_plan")
+            return _failure(state, f"No other plan fits what is left. {error.message}", "no_plan")
         if has_unskilled_owner(plan.plan):
-            return Conclusion("failed", "No agent with the needed skill is left to try.", cause="no_plan")
+            return _failure(state, "No agent with the needed skill is left to try.", "no_plan")
         if not submission.params.children and planning.needs_children(config, plan.decision):
             return Conclusion("replanned", "What is left is best done by the caller.", plan.decision)
         if not state.conclusion:
@@ -116,7 +128,22 @@ class Driver:
         with live.saving():
             async with self._learning.transaction() as tx:
                 await table.add(tx, reports.view(state, finished_at), state.submission.params.request_id)
-                events = await self._routes.conclude(tx, row, reports.outcome(state), reports.entry(state))
+                events = await self._routes.conclude(tx, row, reports.outcome(state), reports.teaching(state))
             if events:
                 live.write(events=events)
         live.finish(finished_at)
+
+
+def _failure(state: State, words: str, cause: Cause) -> Conclusion:
+    """A step that ran out of money, or work that could not land, tells more than the lack of a plan."""
+    for result in filter(None, map(state.result, state.unfinished())):
+        if result.error_code == SHARE_SPENT:
+            return Conclusion(
+                "failed", f"{result.requirement} spent its share of the budget. {words}", cause="budget"
+            )
+        if (result.error_code or "").startswith("LAND_"):
+            whose = "of" if result.run_id else "needed by"
+            return Conclusion(
+                "failed", f"The work {whose} {result.requirement} could not land. {words}", cause="not_landed"
+            )
+    return Conclusion("failed", words, cause=cause)

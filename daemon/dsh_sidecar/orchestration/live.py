@@ -83,15 +83,13 @@ class LiveOrchestration:
             step = replace(step, host=call, sunk_cost=step.cost or 0.0, began_at_ms=self.state.elapsed_ms)
             self.write(step, events=self._journaled(step) if is_new else [])
 
-    def note_cost(self, step: Step) -> None:
-        if step.cost != self.state.steps[step.key].cost:
+    def note_progress(self, step: Step, latency_ms: float | None = None) -> None:
+        if latency_ms or step.cost != self.state.steps[step.key].cost:
+            self._catch_up(step, latency_ms)
             self.write(step)
 
     def end_step(self, step: Step) -> None:
-        if step.result and step.result.latency_ms:
-            # It may have gone on while the daemon was down.
-            self._count_time()
-            self.state.elapsed_ms = max(self.state.elapsed_ms, step.began_at_ms + step.result.latency_ms)
+        self._catch_up(step, step.result.latency_ms if step.result else None)
         self.write(step, events=self._journaled(step))
 
     def conclude(self, conclusion: Conclusion) -> None:
@@ -152,6 +150,11 @@ class LiveOrchestration:
         with self.saving():
             self._journal.append(events)
         return events
+
+    def _catch_up(self, step: Step, latency_ms: float | None) -> None:
+        """The step may have gone on while the daemon was down."""
+        self._count_time()
+        self.state.elapsed_ms = max(self.state.elapsed_ms, step.began_at_ms + (latency_ms or 0))
 
     def _count_time(self) -> None:
         now = anyio.current_time()

@@ -70,7 +70,7 @@ def _context(state: State, name: str, room: int) -> list[str]:
     ]
     if failures:
         error = head_bytes(failures[-1], _EARLIER_ERROR_BYTES)
-        sections.append(f"An earlier attempt at your step failed, and may have left changes behind:\n{error}")
+        sections.append(f"An earlier attempt at your step failed. Check what it left behind:\n{error}")
     by_length = sorted(range(len(sections)), key=lambda index: len(sections[index]))
     for done, index in enumerate(by_length):
         share = room // (len(sections) - done) - len("\n\n")

@@ -12,7 +12,9 @@ from msgspec.structs import replace
 
 from dsh_sidecar.protocol.journal import Event
 from dsh_sidecar.protocol.orchestration import Cause, RequirementResult, Status, StepStatus
+from dsh_sidecar.protocol.rpc import Submitter
 from dsh_sidecar.protocol.sage import Decision, RouteInput, SageConfig
+from dsh_sidecar.runs.environment import is_credential
 from dsh_sidecar.sage.evidence import PlanRecord
 from dsh_sidecar.stored import Stored
 from dsh_sidecar.text import head_bytes
@@ -20,6 +22,7 @@ from dsh_sidecar.text import head_bytes
 T = TypeVar("T")
 
 TEXT_BYTES = 16_000
+SHARE_SPENT = "SAGE_SHARE_SPENT"
 # What a caller sent, under its public names. `reread` gives it a type again.
 Sent = dict[str, Any]
 # Whom a replan may give a requirement to.
@@ -50,12 +53,13 @@ class Round(Stored, tag="Round"):
 
 
 class Submitted(Stored, tag="Call"):
-    """What the latest caller brought. Without `environ`, no run can start until a caller is back."""
+    """What the latest caller brought. Without `submitter`, or the first release's `environ`, no run can start."""
 
     at: int
     params: Sent
     config: Sent
     env_names: list[str]
+    submitter: Submitter | None = None
     environ: dict[str, str] | None = None
 
 
@@ -64,7 +68,7 @@ class Step(Stored, tag="Attempt"):
 
     `host` is the call that started its child. `cost` is what has been measured so far, of which `sunk_cost`
     went to a child lost with its dsh. `judged_by` is None when the result says nothing about skill, or when
-    baro's run has taught it.
+    baro's run has taught it. `allowance` is its run's share of the budget.
     """
 
     key: str
@@ -80,6 +84,9 @@ class Step(Stored, tag="Attempt"):
     result: RequirementResult | None = None
     judged_by: Literal["itself", "evidence"] | None = None
     retry: Retry = "anyone"
+    allowance: float = 0.0
+    timeout_ms: int = 0
+    is_kept_local: bool = False
 
     def ended(self, status: StepStatus, score: float = 0.0, **details: Any) -> "Step":
         cost = None if self.cost is None else self.cost - self.sunk_cost
@@ -117,11 +124,15 @@ class Journaled(Stored, tag="Journaled"):
 Record = Brief | Round | Submitted | Step | TimeWorked | Conclusion | Journaled
 
 
+def plain_part(env: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if not is_credential(name, value)}
+
+
 def without_credentials(config: SageConfig) -> tuple[Sent, list[str]]:
-    """`config` without any `env`, and the names that were in them."""
-    names = sorted({name for agent in config.agents for name in agent.env})
-    agents = [replace(agent, env={}) for agent in config.agents]
-    return msgspec.to_builtins(replace(config, agents=agents)), names
+    """`config` without the credentials in any `env`, and their names."""
+    agents = [replace(agent, env=plain_part(agent.env)) for agent in config.agents]
+    names = {name for agent in config.agents for name in agent.env.keys() - plain_part(agent.env)}
+    return msgspec.to_builtins(replace(config, agents=agents)), sorted(names)
 
 
 def reread(sent: Sent, kind: type[T]) -> T:

@@ -42,6 +42,8 @@ _MAX_LIVE = 200
 
 
 class Orchestrations:
+    """It goes on with what earlier daemons left, so make it after their runs have been re-attached."""
+
     def __init__(
         self,
         driver: Driver,
@@ -64,16 +66,11 @@ class Orchestrations:
         for route_id in [*logs.written_at]:
             try:
                 if state := replay(logs.read(route_id)):
-                    self._held[route_id] = self._live(state)
+                    self._hold(self._live(state))
                 else:
                     logs.delete(route_id)
             except msgspec.ValidationError as error:
                 log.error("sage.log_unreadable", extra={"route": route_id, "cause": str(error)})
-
-    def resume(self) -> None:
-        """Goes on with what earlier daemons left. Call it once, after their runs have been re-attached."""
-        for live in self._held.values():
-            self._tasks.start_soon(self._own, live)
 
     async def orchestrate(self, params: Orchestrate, caller: Caller) -> Orchestrated:
         """Lends the orchestration this caller's settings and connection until it ends, or the caller goes."""
@@ -145,7 +142,7 @@ class Orchestrations:
     def note_usage(self, report: ReportUsage) -> None:
         live = self._held.get(report.child_key.partition("/")[0])
         if live and (step := live.state.steps.get(report.child_key)) and not step.result:
-            live.note_cost(child_step.with_usage(step, report.usage, live.state.submission))
+            live.note_progress(child_step.with_usage(step, report.usage, live.state.submission))
 
     def check_reportable(self, route_id: str) -> None:
         if self._held.get(route_id) in self._unfinished():
@@ -156,6 +153,10 @@ class Orchestrations:
 
     def _live(self, state: State) -> LiveOrchestration:
         return LiveOrchestration(state, self._logs, self._journal, self._announce)
+
+    def _hold(self, live: LiveOrchestration) -> None:
+        self._held[live.state.route_id] = live
+        self._tasks.start_soon(self._own, live)
 
     def _announce(self) -> None:
         self._changed.set()
@@ -201,8 +202,7 @@ class Orchestrations:
                 self._logs.append(state.route_id, [state.brief, first])
             live.renew(submission, caller, events)
             self._kept.delete(state.route_id)
-            self._held[state.route_id] = live
-            self._tasks.start_soon(self._own, live)
+            self._hold(live)
             return live
         answer.diagnostic, answer.persistence_uncertain = live.persistence_fault, bool(live.persistence_fault)
         return answer

@@ -89,7 +89,8 @@ def result(state: State, persistence_fault: str | None) -> Orchestrated:
         if conclusion.status == "replanned"
         else None,
         cause=conclusion.cause,
-        diagnostic=" ".join(filter(None, [conclusion.diagnostic, persistence_fault])) or None,
+        diagnostic=" ".join(filter(None, [conclusion.diagnostic, whereabouts(state), persistence_fault]))
+        or None,
         persistence_uncertain=persistence_fault is not None,
         events=state.events,
     )
@@ -115,14 +116,15 @@ def result_from_view(finished: Orchestration) -> Orchestrated:
     return Orchestrated(finished.route_id, finished.status, results, cause=finished.cause, diagnostic=words)
 
 
-def entry(state: State) -> Teaching:
+def teaching(state: State) -> Teaching:
     """The children's evidence. Only a step that completed is open to the caller's correction."""
     learned = Teaching()
     hit_a_limit = state.conclusion is not None and state.conclusion.status == "failed"
     for step in state.steps.values():
         ended, plan = step.result, state.plan_of(step)
-        if ended is None:
+        if ended is None or step.is_baro:
             continue
+        was_cut_short = hit_a_limit and ended.status == "aborted"
         if step.judged_by == "itself":
             claim = measured(ended.score, ended.cost, ended.latency_ms)
             pieces = learned.provisional if ended.status == "completed" else learned.evidence
@@ -130,7 +132,7 @@ def entry(state: State) -> Teaching:
         elif step.judged_by == "evidence":
             # A child that broke down did not do the work, so its time and cost are no guide.
             learned.evidence.append(Evidence(plan, TaskOutcome(False)))
-        elif hit_a_limit and ended.status == "aborted" and exceeds_quote(plan, ended.cost, ended.latency_ms):
+        elif was_cut_short and exceeds_quote(plan, ended.cost, ended.latency_ms):
             # Otherwise an agent that always overruns would be hired again and again.
             learned.evidence.append(spending_evidence(plan, ended.cost, ended.latency_ms))
     return learned
@@ -141,6 +143,23 @@ def whole_plan(state: State) -> PlanRecord:
     first = state.rounds[0].plan
     quotes = {agent: quote for each in state.rounds for agent, quote in each.plan.quotes.items()}
     return PlanRecord(first.mode, first.steps, quotes)
+
+
+def whereabouts(state: State) -> str | None:
+    """Said of completed work that is not where the caller would look for it."""
+    done = [
+        (step, step.result)
+        for step in state.latest.values()
+        if step.result and step.result.status == "completed"
+    ]
+    aside = [
+        f"{result.requirement} (run {result.run_id}, branch {result.branch})"
+        for _, result in done
+        if result.branch
+    ]
+    local = [step.requirement for step, _ in done if step.is_kept_local]
+    notes = {"Not in the checkout": aside, "Not pushed, being built on uncommitted changes": local}
+    return " ".join(f"{note}: {', '.join(names)}." for note, names in notes.items() if names) or None
 
 
 def _results(state: State) -> list[RequirementResult]:

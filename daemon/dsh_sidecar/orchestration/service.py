@@ -91,11 +91,10 @@ class Routing:
 async def open_routing(learning: Learning, pauses: Pauses, runs: Runs) -> AsyncIterator[Routing]:
     folder = learning.database.path.parent / "sage"
     routes, kept = Routes(learning, pauses.agent_ids), KeptRoutes(folder / "plans")
-    driver = Driver(LaneSteps(runs), ChildSteps(learning, pauses), routes, learning)
+    driver = Driver(LaneSteps(runs), ChildSteps(pauses), routes, learning)
     logs = PrivateLogs(folder / "orchestrations", days=7)
     async with anyio.create_task_group() as tasks:
         orchestrations = Orchestrations(driver, routes, learning, kept, logs, tasks)
-        orchestrations.resume()
         tasks.start_soon(kept.expire)
         try:
             yield Routing(learning, orchestrations, routes, kept, pauses, runs)

@@ -1,5 +1,7 @@
 """Where an orchestration stands, folded from its log. It has no `await`, clock or file."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from dsh_sidecar.orchestration.records import (
@@ -16,7 +18,7 @@ from dsh_sidecar.orchestration.records import (
 from dsh_sidecar.orchestration.submission import Submission
 from dsh_sidecar.protocol.journal import Event
 from dsh_sidecar.protocol.orchestration import RequirementResult
-from dsh_sidecar.protocol.sage import ExecutionState, RouteInput
+from dsh_sidecar.protocol.sage import SMALLEST, ExecutionState, RouteInput
 from dsh_sidecar.sage.evidence import PlanRecord
 from dsh_sidecar.text import duration
 
@@ -101,11 +103,11 @@ class State:
         """In an order in which they can be run."""
         return [self.step(each.requirement) for each in self.rounds[-1].decision.schedule]
 
-    def stopped(self, step: Step, latency_ms: float | None = None) -> Step:
+    def stopped(self, step: Step, **details: Any) -> Step:
         """The step as it ends when the orchestration does so first."""
         assert self.conclusion
         words = f"The orchestration ended before this was done. {self.conclusion.diagnostic}"
-        return step.undone("aborted", "SAGE_ORCHESTRATION_STOPPED", words, latency_ms=latency_ms)
+        return step.undone("aborted", "SAGE_ORCHESTRATION_STOPPED", words, **details)
 
     def result(self, name: str) -> RequirementResult | None:
         step = self.latest.get(name)
@@ -118,6 +120,35 @@ class State:
 
     def unfinished(self) -> list[str]:
         return [name for name in self.requirements if not self.is_complete(name)]
+
+    def built_on(self, name: str) -> list[Step]:
+        """The steps that a requirement depends on, however indirectly, in the order in which they began."""
+        needed = self._needs(name)
+        # What the caller did itself is in its checkout, like a child's work.
+        callers = [Step("", 0, each, "", is_baro=False) for each in needed - self.latest.keys()]
+        return callers + [
+            s for s in self.steps.values() if s.requirement in needed and s is self.latest[s.requirement]
+        ]
+
+    def allowance(self, name: str) -> float:
+        """What a run may spend, so that all the runs under way cannot pass the budget between them.
+
+        It shares what is left with the steps that may work beside it. Each gets its quote, and an equal
+        part of what is over.
+        """
+        own, later, sharing, left = self.step(name), {name}, [], self.budget - self.spent
+        for step in self.round_steps():
+            if later.intersection(self.requirements[step.requirement].depends_on):
+                later.add(step.requirement)
+            elif step.result or step.agent_id == own.agent_id:
+                continue
+            elif step.allowance:
+                left -= max(step.allowance - (step.cost or 0), 0)
+            else:
+                sharing.append(step)
+        quote, quotes = self._quoted_cost(own), sum(map(self._quoted_cost, [own, *sharing]))
+        spare = (left - quotes) / (len(sharing) + 1)
+        return max(quote + spare if spare >= 0 else left * quote / (quotes or 1), SMALLEST)
 
     def plan_of(self, step: Step) -> PlanRecord:
         return self._plans[step.round][step.requirement]
@@ -141,6 +172,12 @@ class State:
             self.task, budget=self.budget - self.spent, deadline_ms=self.deadline_ms - self.elapsed_ms
         )
         return RouteInput(task, [bid for bid in self._request.bids if bid.agent_id in known], state)
+
+    def _needs(self, name: str) -> set[str]:
+        needed, newest = set[str](), {name}
+        while newest := {need for each in newest for need in self.requirements[each].depends_on} - needed:
+            needed |= newest
+        return needed
 
     def _quoted_cost(self, step: Step) -> float:
         plan = self.plan_of(step)

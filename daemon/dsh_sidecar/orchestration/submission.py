@@ -1,18 +1,20 @@
 """What a caller brings to a plan: its catalog, baro's settings, and the credentials, in memory only."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
 
 from dsh_sidecar.clock import now_ms
-from dsh_sidecar.orchestration.records import Step, Submitted, reread, without_credentials
+from dsh_sidecar.orchestration.records import Step, Submitted, plain_part, reread, without_credentials
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.orchestration import Orchestrate
 from dsh_sidecar.protocol.rpc import Caller, Submitter
 from dsh_sidecar.protocol.sage import Agent, SageConfig, Task
 from dsh_sidecar.runs.environment import split_environment
+from dsh_sidecar.settings.files import load_config
 
 POLICY_VIOLATION = "SAGE_ORCHESTRATION_POLICY_VIOLATION"
 
@@ -29,20 +31,15 @@ class Submission:
     @classmethod
     def recalled(cls, record: Submitted) -> "Submission":
         params, config = reread(record.params, Orchestrate), reread(record.config, SageConfig)
-        return cls(
-            params, config, record.env_names, None if record.environ is None else Submitter(record.environ)
-        )
+        submitter = record.submitter if record.environ is None else Submitter(record.environ)
+        return cls(params, config, record.env_names, submitter)
 
     def record(self) -> Submitted:
         """All of it that may be written down."""
-        config, lane_names = without_credentials(self.config)
-        params = msgspec.to_builtins(
-            replace(self.params, task=None, bids=[], state=None, config=None, env={})
-        )
-        split = split_environment(self.submitter.env, {}, self.params.pass_env) if self.submitter else None
-        environ = split.plain if split and not split.credentials else None
-        names = sorted({*lane_names, *self.params.env, *self.missing})
-        return Submitted(now_ms(), params, config, names, environ)
+        (config, lane_names), env = without_credentials(self.config), plain_part(self.params.env)
+        params = replace(self.params, task=None, bids=[], state=None, config=None, env=env)
+        names = sorted({*lane_names, *(self.params.env.keys() - env), *self.missing})
+        return Submitted(now_ms(), msgspec.to_builtins(params), config, names, self._storable_submitter())
 
     def renewed(self, params: Orchestrate, caller: Caller) -> "Submission":
         """A call with only a `routeId` keeps the earlier settings. One that gives `cwd` gives all of baro's anew."""
@@ -62,7 +59,7 @@ class Submission:
                 children=params.children,
                 with_events=params.with_events,
                 config=params.config,
-                env=params.env or before.env,
+                env=before.env | params.env,
             )
         config = params.config or self.config
         given = {*params.env, *(name for agent in config.agents for name in agent.env)}
@@ -97,3 +94,14 @@ class Submission:
                 POLICY_VIOLATION, f"The agent {agent.agent_id!r} has lost these permissions: {lacking}."
             )
         return agent
+
+    def _storable_submitter(self) -> Submitter | None:
+        """None if a `passEnv` lets one of its credentials through, since a run would miss that after a restart."""
+        if self.submitter and self.params.cwd:
+            with suppress(SidecarError):
+                file = load_config()
+                layers = (self.params, file, *file.repos.values(), *file.lanes.values())
+                asked_for = [name for layer in layers for name in layer.pass_env]
+                split = split_environment(self.submitter.env, {}, asked_for, pushes=True)
+                return None if split.credentials else self.submitter.with_env(split.plain)
+        return None

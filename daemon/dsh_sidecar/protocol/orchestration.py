@@ -61,7 +61,7 @@ class Orchestrate(RunSettings):
 
 
 class RequirementResult(Message, omit_defaults=True):
-    """`verified` is true when the score is baro's verdict, and not the agent's opinion of itself."""
+    """`verified` is true when tests stand behind the score. `branch` holds a run's work that has not landed."""
 
     requirement: str
     agent_id: str
@@ -75,6 +75,7 @@ class RequirementResult(Message, omit_defaults=True):
     run_id: str | None = None
     cost: float | None = None
     latency_ms: float | None = None
+    branch: str | None = None
 
 
 class Continuation(Message):

@@ -7,10 +7,11 @@ from msgspec import Meta, field
 from dsh_sidecar.protocol.base import Name, Params
 from dsh_sidecar.protocol.sage import TokenPrices
 
-_MONTH_MS = 31 * 24 * 3600 * 1000
-Wait = Annotated[int, Meta(ge=0, le=_MONTH_MS)]
-Timeout = Annotated[int, Meta(gt=0, le=_MONTH_MS)]
-Dollars = Annotated[float, Meta(gt=0, le=1e9)]
+MAX_MS = 31 * 24 * 3600 * 1000
+MAX_DOLLARS = 1e9
+Wait = Annotated[int, Meta(ge=0, le=MAX_MS)]
+Timeout = Annotated[int, Meta(gt=0, le=MAX_MS)]
+Dollars = Annotated[float, Meta(gt=0, le=MAX_DOLLARS)]
 Count = Annotated[int, Meta(ge=1, le=1000)]
 Attempts = Annotated[int, Meta(ge=1, le=10)]
 Megabytes = Annotated[float, Meta(ge=0, le=1e9)]

@@ -51,9 +51,18 @@ async def still_to_follow(archive: Archive, run_id: str | None) -> str | None:
     return run_id
 
 
-async def unlanded_work(archive: Archive, run_ids: Sequence[str]) -> list[Work]:
-    runs = [await archive.find_finished(run_id) for run_id in run_ids]
-    works = [result.trail.work(request.run_id) for request, result in runs if result.review != "landed"]
+async def work_missing_from(base: str, archive: Archive, run_ids: Sequence[str]) -> list[Work]:
+    """Only `working` is sure to hold what has landed. A run that was cleaned away had been reviewed."""
+    works = []
+    for run_id in run_ids:
+        try:
+            result = (await archive.find_finished(run_id)).result
+        except SidecarError as error:
+            if error.code == "RUN_NOT_FOUND":
+                continue
+            raise
+        if base != "working" or result.review != "landed" or result.why_not_in_checkout:
+            works.append(result.trail.work(run_id))
     return [work for work in works if work]
 
 

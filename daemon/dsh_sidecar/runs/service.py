@@ -113,7 +113,7 @@ class Runs:
             return known
         proposal = await self.check(start, submitter, agents)
         proposal.request.hire = hired
-        if works := await follow_ups.unlanded_work(self._archive, on_top_of):
+        if works := await follow_ups.work_missing_from(proposal.base, self._archive, on_top_of):
             return await self._admit(proposal, follow_ups.on_top_of(works))
         return await self._admit(proposal, await self._afresh(proposal, start.after))
 
