@@ -13,11 +13,7 @@ SIDES = [step("left", "left", ["top"]), step("right", "right", ["top"])]
 DIAMOND = task(step("top", "left"), *SIDES, step("end", "left", ["left", "right"]))
 ALL_FILES = {"top.txt", "left.txt", "right.txt", "end.txt"}
 
-<<<<<<< Updated upstream
-pytestmark = on_baros("newer")
-=======
 pytestmark = on_baros("newer", "real")
->>>>>>> Stashed changes
 
 
 def writes(name, file=None, **details):
@@ -97,10 +93,7 @@ def test_lanes_and_children_see_each_others_work(orchestrate, project, any_baro,
     child = shim.child()
     assert in_checkout(project) == {"top.txt"}
     (project / "notes.txt").write_text("a child's edit\n")
-<<<<<<< Updated upstream
-=======
     assert shim.call("run.clean", olderThanDays=0)["runsRemoved"] == 1
->>>>>>> Stashed changes
     shim.complete(child)
     child = shim.child()
     assert in_checkout(project) == {"top.txt", "notes.txt", "left.txt"}
