@@ -75,7 +75,8 @@ def _fitted(lines: list[str], budget: int) -> str:
 def _lead(result: Result, verdict: Verdict, step: str) -> list[str]:
     progress, headline = result.progress, _VERDICTS[verdict.classification]
     if result.why_not_in_checkout:
-        headline = f"The work is NOT in the checkout: {head_bytes(one_line(result.why_not_in_checkout, 400), 400)}\n{headline}"
+        why = head_bytes(one_line(result.why_not_in_checkout, 400), 400)
+        headline = f"The work is NOT in the checkout: {why}\n{headline}"
     facts = [f"Outcome: {verdict.classification}", f"{progress.completed} of {progress.total} stories merged"]
     if verdict.abort_code:
         facts.append(f"abort code {verdict.abort_code}")
