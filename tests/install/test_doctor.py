@@ -138,6 +138,14 @@ def test_a_setting_that_a_run_would_trip_over_fails(patient, config, check, caus
     )
 
 
+def test_a_table_for_a_misspelt_repository_is_a_warning(patient):
+    patient.write_config('[repos."~"]\n[repos."~/shpo"]')
+
+    [warning] = [one for one in patient.examine() if one["status"] == "warning"]
+
+    assert "~/shpo" in warning["detail"]
+
+
 def test_a_lanes_flag_replaces_the_common_one(patient):
     patient.write_config('args = ["--llm", "codex"]\n[lanes.mine]\nargs = ["--llm", "claude"]')
 

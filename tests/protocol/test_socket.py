@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from dsh_sidecar.protocol.rpc import MAX_REQUEST_BYTES
 from dsh_sidecar.protocol.schemas import schema_files
 from dsh_sidecar.testing.baro import Scenario
+from tests.support.repository import make_repository
 from tests.support.sidecar import RpcError, Sidecar
 
 ROOT = Path(__file__).parents[2]
@@ -88,15 +89,15 @@ def test_listing_filters_and_pages(runs, tmp_path):
     program = runs.program("emit(**DONE)")
     ids = [runs.wait(runs.start(command=program))["runId"] for _ in range(17)][::-1]
     runs.baro.script(Scenario(hold=["intake"]))
-    running, queued = runs.start(cwd=str(tmp_path)), runs.start(cwd=str(tmp_path))
+    runs.sidecar.configure(maxRuns=1)
+    other = make_repository(tmp_path / "other")
+    running, queued = runs.start(cwd=str(other)), runs.start(cwd=str(other))
 
     def listed(**params):
         return [run["runId"] for run in runs.call("run.list", **params)["runs"]]
 
     assert listed(limit=3) + listed(before=ids[0], limit=2) == [queued, running, *ids[:3]]
-    assert (
-        listed(state="live") == listed(cwd=str(tmp_path)) == listed(cwd=f"{tmp_path}/") == [queued, running]
-    )
+    assert listed(state="live") == listed(cwd=str(other)) == listed(cwd=f"{other}/") == [queued, running]
     assert (listed(state="running", limit=1), listed(state="finished", brief=True)) == ([running], ids)
     shared_digit = next(digit for digit in "0123456789abcdef" if sum(i[0] == digit for i in ids) > 1)
     with pytest.raises(RpcError, match="Give more of the id"):

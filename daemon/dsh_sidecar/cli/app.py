@@ -1,6 +1,7 @@
 """Builds the typer app, with only the verb that was asked for."""
 
 import importlib
+import os
 import sys
 from typing import Annotated
 
@@ -34,11 +35,13 @@ def _root(
 
 
 def run_app(args: list[str], *, as_json: bool) -> None:
-    verbs = args[:1] if args and args[0] in _VERBS else _VERBS
+    # At a Tab, bash passes the line in one variable and the other shells in another.
+    typed = (os.environ.get("COMP_WORDS") or os.environ.get("_TYPER_COMPLETE_ARGS", "")).split()[1:]
+    verbs = [word for word in (args or typed)[:1] if word in _VERBS] or _VERBS
     app = typer.Typer(
         callback=_root,
         no_args_is_help=True,
-        add_completion=verbs is _VERBS,
+        add_completion=verbs is _VERBS or not args,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},

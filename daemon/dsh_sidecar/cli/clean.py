@@ -21,9 +21,9 @@ def command(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Remove old finished runs, and list what baro left.
+    """Remove old finished runs.
 
-    Live runs and learning are never touched, and no worktree or branch is deleted.
+    Live runs, work that awaits review, spending and learning are never touched.
 
     Example: dsh-sidecar clean --older-than 7d
     """
@@ -33,9 +33,12 @@ def command(
         return
     print(f"Removed {counted(cleaned.runs_removed, 'finished run')}, {cleaned.bytes_freed / 1e6:,.1f} MB.")
     for left in cleaned.leftovers:
-        lines = [f"  worktree  {path}" for path in left.worktrees] + [
-            f"  branch    {b}" for b in left.branches
-        ]
-        print(plain("\n".join([f"\nbaro left these in {left.repository}:", *lines])))
+        print(
+            plain(
+                "\n  ".join(
+                    [f"\nUnmerged work that nobody reviewed is kept in {left.repository}:", *left.branches]
+                )
+            )
+        )
     if cleaned.leftovers:
-        print("\nThey may hold work. Remove them with `git worktree remove` and `git branch -d`.")
+        print("\nRead it with `git show REF`, and remove it with `git update-ref -d REF`.")

@@ -1,5 +1,6 @@
 """Every check, in the order in which to mend what they find."""
 
+import os
 from collections.abc import Iterator
 
 from dsh_sidecar import __version__, paths
@@ -20,6 +21,10 @@ def examine() -> Iterator[Finding]:
     except SidecarError as error:
         config = Config()
         yield Finding("config", "failure", error.message, f"edit {paths.config_file()}")
+    for name in config.repos:
+        if not os.path.isdir(os.path.expanduser(name)):
+            detail = f'[repos."{name}"] names no directory, so it applies to no run'
+            yield Finding("config", "warning", detail, f"edit {paths.config_file()}")
     findings, daemon_version = check_daemon()
     yield from findings
     yield from check_service()
