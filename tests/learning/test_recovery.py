@@ -6,12 +6,15 @@ import threading
 
 import anyio
 
+from dsh_sidecar.lanes.service import load_lanes
 from dsh_sidecar.learning import transfer
+from dsh_sidecar.learning.lanes import LaneLearning
+from dsh_sidecar.learning.learners import open_learning
 from dsh_sidecar.orchestration.service import open_routing
 from dsh_sidecar.protocol.routing import ReportOutcome, RouteTask
 from dsh_sidecar.protocol.sage import Requirement, Task
-from dsh_sidecar.runs.supervisor import open_supervisor
-from dsh_sidecar.settings.files import Config
+from dsh_sidecar.runs.service import open_runs
+from dsh_sidecar.runs.vault import open_vault
 from dsh_sidecar.store import journal as journal_module
 from dsh_sidecar.store import routes as routes_table
 from dsh_sidecar.store.database import open_database
@@ -96,16 +99,23 @@ def test_baro_runs_are_not_learned_again_after_a_recovery(sidecar, runs):
 
 def test_routes_and_the_journal_are_bounded_and_learning_outlasts_both(tmp_path, monkeypatch):
     monkeypatch.setattr(journal_module, "_FULL_BYTES", 40_000)
+    for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
     monkeypatch.setattr(routes_table, "_KEPT_BYTES", 20 * 4096)
 
     @contextlib.asynccontextmanager
     async def opened(name):
         async with (
             open_database(tmp_path / name) as database,
-            open_supervisor(database, Config()) as supervisor,
-            open_routing(database, supervisor) as routing,
+            open_vault(str(tmp_path)) as vault,
         ):
-            yield routing
+            learning = await open_learning(database)
+            lanes = await load_lanes(database, LaneLearning(learning))
+            async with (
+                open_runs(database, lanes, vault) as runs,
+                open_routing(learning, lanes.pauses, runs) as routing,
+            ):
+                yield routing
 
     async def main():
         async with opened("first.db") as routing:

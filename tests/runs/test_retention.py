@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+import subprocess
 
 from dsh_sidecar.testing.baro import Scenario
 from tests.support.repository import git
@@ -72,3 +73,14 @@ def test_a_discarded_run_is_kept_from_the_day_of_its_discard(runs):
     assert runs.call("run.clean")["runsRemoved"] == 0
     assert runs.call("run.clean", olderThanDays=0)["runsRemoved"] == 1
     assert git(runs.repo, "for-each-ref", "--format=%(refname)") == "refs/heads/main"
+
+
+def test_a_landed_runs_branch_goes_with_it_unless_the_landing_was_undone(runs):
+    runs.wait(runs.start("Stays landed"))
+    undone = runs.wait(runs.start("Is undone"))
+    subprocess.run(undone["reviewNote"]["undo"], shell=True, check=True, capture_output=True)
+    assert runs.call("run.clean", olderThanDays=0)["runsRemoved"] == 2
+    assert git(runs.repo, "branch", "--format=%(refname:short)").split() == [
+        undone["outcome"]["branch"],
+        "main",
+    ]

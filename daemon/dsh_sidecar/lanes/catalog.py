@@ -43,6 +43,11 @@ def lanes_for(
     return [lanes[each.name] for each in coding_lanes(available)]
 
 
+def own_lanes(agents: Sequence[Agent]) -> list[Agent]:
+    """Those that the user declared as lanes, and not the usual agent that every catalog has."""
+    return [agent for agent in agents if agent.is_baro and agent != _USUAL_AGENT]
+
+
 def unknown_lane(name: str | None, known: list[str]) -> SidecarError:
     return SidecarError(
         "LANE_NOT_FOUND",
@@ -55,14 +60,13 @@ def _declared(configured: Mapping[str, Lane], agents: Sequence[Agent]) -> dict[s
         name: Declared(name, [layer_of(lane)], lane.token_prices, lane.max_runs)
         for name, lane in configured.items()
     }
-    for agent in agents:
-        if agent.is_baro and agent != _USUAL_AGENT:
-            below = lanes.get(agent.agent_id, Declared(agent.agent_id))
-            lanes[agent.agent_id] = below._replace(
-                layers=[*below.layers, layer_of(Lane(args=agent.args, env=agent.env))],
-                prices=agent.token_prices or below.prices,
-                card=agent,
-            )
+    for agent in own_lanes(agents):
+        below = lanes.get(agent.agent_id, Declared(agent.agent_id))
+        lanes[agent.agent_id] = below._replace(
+            layers=[*below.layers, layer_of(Lane(args=agent.args, env=agent.env))],
+            prices=agent.token_prices or below.prices,
+            card=agent,
+        )
     return lanes
 
 

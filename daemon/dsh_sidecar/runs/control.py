@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from dsh_sidecar.lanes.catalog import implied_name, unknown_lane
+from dsh_sidecar.lanes.catalog import implied_name, own_lanes, unknown_lane
 from dsh_sidecar.lanes.pauses import WHOLE_QUEUE
 from dsh_sidecar.lanes.service import Lanes
 from dsh_sidecar.protocol.lanes import LaneList, PauseQueue, ResumeQueue
@@ -27,6 +27,7 @@ class QueueControl:
         self._lanes = lanes
         self._vault = vault
         self._config = config
+        self._of_dsh: dict[str, None] = {}
 
     async def lanes(self) -> LaneList:
         turns = [run.turn for run in self._runs if run.turn]
@@ -54,6 +55,7 @@ class QueueControl:
 
     def supply(self, settings: RunSettings, submitter: Submitter, agents: Sequence[Agent]) -> None:
         """For the runs that a dsh started, when a dsh connects. What a run still has is left alone."""
+        self._of_dsh |= dict.fromkeys(agent.agent_id for agent in own_lanes(agents))
         of_agents = {agent.agent_id: agent.env for agent in agents}
         for run in self._runs:
             if run.request.origin.session_id:
@@ -84,8 +86,9 @@ class QueueControl:
         config = self._config.reload()
         in_use = [lane.name for run in self._runs for lane in run.request.lanes]
         paused = [name for name in self._lanes.pauses.current if name != WHOLE_QUEUE]
-        declared = list(config.lanes) or [implied_name(config.args or [])]
-        return list(dict.fromkeys([*declared, *in_use, *paused, *await self._lanes.ever_used()]))
+        # With none declared, each backend that a caller has named in its flags is a lane.
+        declared = list(config.lanes) or [implied_name(config.args or []), *await self._lanes.ever_used()]
+        return list(dict.fromkeys([*declared, *self._of_dsh, *in_use, *paused]))
 
     async def _check_known(self, lane: str | None) -> None:
         if lane and lane not in (known := await self._known_lanes()):

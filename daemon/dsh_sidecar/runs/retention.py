@@ -16,6 +16,8 @@ from dsh_sidecar.settings.files import CurrentConfig
 from dsh_sidecar.store import history
 from dsh_sidecar.store import runs as table
 from dsh_sidecar.workspaces.bases import forget
+from dsh_sidecar.workspaces.branches import discard
+from dsh_sidecar.workspaces.merged import merged_runs
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +78,10 @@ class Retention:
         await clear_workspaces(request.run_id, None)
         if result.trail.extras and not result.reviewed_at:
             return [Leftovers(request.project, [], result.trail.extras)]
+        work = result.trail.work(request.run_id) if result.review == "landed" else None
         with contextlib.suppress(SidecarError):
+            # The user may have undone the landing since, and then its branch holds the only copy.
+            if work and await merged_runs(request.repository, [work], request.tools):
+                await discard(request.repository, work, result.branch, request.tools)
             await forget(request.repository, request.run_id, request.tools)
         return []
