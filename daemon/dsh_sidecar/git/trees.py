@@ -13,6 +13,9 @@ from anyio import to_thread
 from dsh_sidecar.git.command import OWN_IDENTITY, Git, GitError, lines
 from dsh_sidecar.git.config import has_identity, is_on, read_config
 
+# Every baro run that pushes writes this anew, so any two of them would conflict there.
+_BAROS_NOTE = "adr/runtime-amendments.md"
+
 
 class Change(NamedTuple):
     """`status` is A, D, M or T. `blob` and `mode` are the file's afterwards, and zeros if it is gone."""
@@ -61,6 +64,15 @@ async def snapshot(git: Git, git_dir: str, index: str) -> str:
 
 async def merge(git: Git, base: str | None, ours: str, theirs: str, *, scratch: str | None = None) -> Merge:
     """Merges two commits from `base`, or from where their histories part."""
+    merged = await _merge(git, base, ours, theirs, scratch)
+    if _BAROS_NOTE in merged.conflicts:
+        return await _merge(git, base, ours, theirs, scratch, attributes=f"/{_BAROS_NOTE} merge=union\n")
+    return merged
+
+
+async def _merge(
+    git: Git, base: str | None, ours: str, theirs: str, scratch: str | None, attributes: str = ""
+) -> Merge:
     bases = [base] if base else await git.lines("merge-base", "--all", ours, theirs)
     git_dir = await git.text("rev-parse", "--absolute-git-dir")
     async with temporary_folder(scratch) as folder:
@@ -71,7 +83,11 @@ async def merge(git: Git, base: str | None, ours: str, theirs: str, *, scratch: 
             GIT_DIR=git_dir, GIT_WORK_TREE=files, GIT_INDEX_FILE=f"{folder}/index"
         )
         apart = apart.using(GIT_LFS_SKIP_SMUDGE="1")
-        whole = ("-c", "core.sparseCheckout=false", "-c", "submodule.recurse=false")
+        whole = ["-c", "core.sparseCheckout=false", "-c", "submodule.recurse=false"]
+        if attributes:
+            with open(f"{folder}/attributes", "w") as file:
+                file.write(attributes)
+            whole += ["-c", f"core.attributesFile={file.name}"]
         await apart.run(*whole, "read-tree", ours)
         merged = await apart.run(*whole, "merge-recursive", *bases, "--", ours, theirs, ok=(0, 1))
         if merged.code == 0:

@@ -79,11 +79,10 @@ def _open_pull_request(integration: Integration, verdict: Verdict) -> str | None
         return None
     if verdict.reason:
         log(f"run failed after producing changes; opening checkpoint PR ({verdict.reason})")
-    write_files(integration.tree, {_DECISIONS: "# One file for each story\n"})
-    ask_git(integration.tree, "add", "--force", _DECISIONS)
-    ask_git(
-        integration.tree, "commit", "-m", "docs: architecture decisions and runtime amendments", _DECISIONS
-    )
+    notes = {_DECISIONS: "# One file for each story\n", "adr/runtime-amendments.md": f"Made on {branch}\n"}
+    write_files(integration.tree, {**notes})
+    ask_git(integration.tree, "add", "--force", *notes)
+    ask_git(integration.tree, "commit", "-m", "docs: architecture decisions and runtime amendments", *notes)
     log("wrote 1 ADR(s) plus runtime amendments to adr/")
     if refusal := _push(integration, "origin", branch):
         log(f"pre-PR push: {refusal.splitlines()[0].strip()}")
