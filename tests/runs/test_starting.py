@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from dsh_sidecar.testing.baro import Echo, Scenario
-from tests.support.baros import add_remote
+from tests.support.baros import add_remote, commit_files
 from tests.support.repository import git, make_repository
 from tests.support.sidecar import RpcError
 from tests.support.waiting import until
@@ -211,3 +211,14 @@ def test_an_environment_larger_than_a_pipe_reaches_baro(runs):
     large = {f"NOTES_{n}": "some words " * 9000 for n in range(3)}
     assert runs.outcome(runs.start(env=large))["classification"] == "succeeded"
     assert large.items() <= runs.baro.runs()[0].env.items()
+
+
+def test_a_list_of_ignored_files_is_read_however_it_was_saved_or_else_refused(runs):
+    commit_files(runs.repo, {".gitignore": "*.local\n"})
+    for name in "abc":
+        (runs.repo / f"{name}.local").touch()
+    check = "test -e a.local -a -e b.local -a ! -e c.local"
+    for encoding, ending in (("utf-8-sig", "\r"), ("utf-8", "\r\n"), ("utf-16", "\n")):
+        (runs.repo / ".worktreeinclude").write_bytes(f"a.local{ending}b.local".encode(encoding))
+        outcome = runs.outcome(runs.queue(check=check))
+        assert ("Save it as UTF-8" if encoding == "utf-16" else "passed") in outcome["reason"]

@@ -72,6 +72,7 @@ def test_a_daemon_started_on_demand_keeps_none_of_the_shells_credentials(sidecar
         (b"max_runs = 2", "maxQueued, maxRuns"),
         (b"[lanes.codex]\narg = []", 'in [lanes."codex"]: Object contains unknown field `arg`'),
         (b'[repos."code/shop"]', "starts with / or ~"),
+        (b'land = "Always"', "one of: attended, always, never"),
         (b"maxRuns = ", "config.toml"),
         ("maxRuns = 2".encode("utf-16"), "Save it as UTF-8"),
     ],

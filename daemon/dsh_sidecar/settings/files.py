@@ -1,7 +1,7 @@
 """config.toml: the lowest layer of every run's settings, the lanes, and the daemon's own limits."""
 
 import os
-from typing import Annotated
+from typing import Annotated, get_args
 
 import msgspec
 from msgspec import Meta, field
@@ -9,7 +9,7 @@ from msgspec import Meta, field
 from dsh_sidecar import paths
 from dsh_sidecar.protocol.base import Name
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.protocol.settings import Count, Lane, RunSettings, Timeout
+from dsh_sidecar.protocol.settings import Count, LandPolicy, Lane, RunSettings, Timeout
 from dsh_sidecar.textfile import read_text
 
 _Amount = Annotated[float, Meta(gt=0, le=1e9)]
@@ -63,7 +63,9 @@ def _converted(table: object, kind: type[msgspec.Struct], place: str) -> msgspec
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
         keys = f". The keys are: {', '.join(sorted(kind.__struct_encode_fields__))}"
-        raise msgspec.ValidationError(f"{place}{error}{keys * ('unknown field' in str(error))}") from None
+        policies = f". It is one of: {', '.join(get_args(LandPolicy))}"
+        choices = keys if "unknown field" in str(error) else policies if "$.land`" in str(error) else ""
+        raise msgspec.ValidationError(f"{place}{error}{choices}") from None
 
 
 class CurrentConfig:

@@ -12,8 +12,10 @@ from pathlib import Path
 
 from anyio import to_thread
 
+from dsh_sidecar.git import trees
 from dsh_sidecar.git.command import Git, lines
 from dsh_sidecar.programs import ProgramError, run_program
+from dsh_sidecar.textfile import read_text
 from dsh_sidecar.workspaces.installs import may_hold_paths, repoint_file
 
 _DEPENDENCY_FOLDERS = {"node_modules", ".venv", "venv", "vendor", ".yarn", ".bundle", "Pods", "deps"}
@@ -39,8 +41,11 @@ async def choose(git: Git, limit: float, workspace: str) -> tuple[list[Entry], l
     """What to copy from the checkout, and what is left out for its size."""
     listing = ("ls-files", "-z", "--others", "--ignored", "--directory")
     paths = await git.fields(*listing, "--exclude-standard")
-    if os.path.isfile(f"{git.cwd}/.worktreeinclude"):
-        named = await git.fields(*listing, "--exclude-from=.worktreeinclude")
+    if os.path.isfile(wanted := f"{git.cwd}/.worktreeinclude"):
+        async with trees.temporary_folder() as folder:
+            # Git would take a file in another encoding for one that names nothing.
+            Path(folder, "patterns").write_text(read_text(wanted), encoding="utf-8")
+            named = await git.fields(*listing, f"--exclude-from={folder}/patterns")
         paths, limit = _under(named, paths) + _under(paths, named), float("inf")
     return await to_thread.run_sync(_choose, git.cwd, paths, limit, workspace)
 
