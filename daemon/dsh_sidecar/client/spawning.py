@@ -7,7 +7,7 @@ import sys
 
 from dsh_sidecar import paths
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.scopes import in_own_scope
+from dsh_sidecar.scopes import in_own_scope, is_holding_the_manager
 
 # -P keeps the current directory, which may be anybody's repository, off the import path.
 DAEMON_COMMAND = [sys.executable, "-P", "-X", "utf8", "-m", "dsh_sidecar.server"]
@@ -21,14 +21,11 @@ _DAEMON_VARIABLES = re.compile(
 
 def start_daemon() -> None:
     env = {name: value for name, value in os.environ.items() if _DAEMON_VARIABLES.fullmatch(name)}
+    daemon = [*DAEMON_COMMAND, "--on-demand"]
+    if not is_holding_the_manager():
+        daemon = in_own_scope(daemon, "daemon", env)
     # The shell exits at once, so the daemon is nobody's child to reap or to kill with its own tree.
-    detached = [
-        "/bin/sh",
-        "-c",
-        '"$@" <>/dev/null &',
-        "sh",
-        *in_own_scope([*DAEMON_COMMAND, "--on-demand"], "daemon", env),
-    ]
+    detached = ["/bin/sh", "-c", '"$@" <>/dev/null &', "sh", *daemon]
     report = subprocess.run(
         detached, env=env, cwd="/", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
     ).stdout.decode(errors="replace")

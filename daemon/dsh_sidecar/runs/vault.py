@@ -1,6 +1,7 @@
 """The credentials of unfinished runs. They are in memory here and in the standby, and nowhere else."""
 
 import logging
+import os
 import socket
 import subprocess
 from collections.abc import AsyncIterator
@@ -12,6 +13,7 @@ from anyio.abc import TaskGroup
 
 from dsh_sidecar.keeper import standby
 from dsh_sidecar.runs.jobs import reap, small_python
+from dsh_sidecar.scopes import in_own_scope
 
 log = logging.getLogger(__name__)
 
@@ -80,8 +82,9 @@ class Vault:
 
     def _start(self) -> None:
         with standby.reach(self._state_dir, listen=True) as listener:
+            argv = small_python("standby", self._state_dir, str(listener.fileno()))
             child = subprocess.Popen(
-                small_python("standby", self._state_dir, str(listener.fileno())),
+                in_own_scope(argv, "standby", os.environ),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
