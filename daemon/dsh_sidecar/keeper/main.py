@@ -17,6 +17,7 @@ from dsh_sidecar.keeper.program import Program
 
 _READ_BYTES = 64 * 1024
 _STDERR_CAP = 16 * 1024 * 1024
+_LEAST_ROOM = 256 * 1024
 # However chatty baro is, the daemon is woken no more often than this.
 _WAKE_INTERVAL = 0.2
 # How often a full disk is tried again, and the run's folder is looked for.
@@ -90,6 +91,7 @@ class Keeper:
             self._stop("cost")
         if now >= self._next_look:
             self._next_look = now + _LOOK_INTERVAL
+            self._look_at_disk()
             if not self._is_reachable():
                 self._stop("interrupted")
 
@@ -197,7 +199,17 @@ class Keeper:
 
     def _save(self) -> bool:
         # The status goes first: a reader must know of a stop before it sees the lines after it.
-        return self._publish_status() & self._stream.flush() & self._stderr.flush()
+        is_saved = self._publish_status() & self._stream.flush() & self._stderr.flush()
+        if not is_saved:
+            self._status.setdefault("fullAt", _wall_ms())
+        return is_saved
+
+    def _look_at_disk(self) -> None:
+        """A program that fails for want of room may leave enough for our few bytes."""
+        disk = os.fstatvfs(self._control)
+        free = disk.f_bavail if os.geteuid() else disk.f_bfree
+        if disk.f_blocks and free * disk.f_frsize < _LEAST_ROOM:
+            self._status.setdefault("fullAt", _wall_ms())
 
     def _publish_status(self) -> bool:
         if self._status != self._published:
@@ -216,6 +228,7 @@ class Keeper:
 
     def _finish(self) -> None:
         self._drain()
+        self._look_at_disk()
         ending = {"endedAt": _wall_ms()}
         if self._program:
             ending["activeMs"] = round((time.monotonic() - self._started) * 1000)
@@ -227,7 +240,7 @@ class Keeper:
         while not (self._save() and self._stream.flush(durably=True)) and self._is_reachable():
             time.sleep(_LOOK_INTERVAL)
         self._status.update(ending, droppedLines=self._stream.dropped_lines)
-        while not self._publish_status() and self._is_reachable():
+        while not self._save() and self._is_reachable():
             time.sleep(_LOOK_INTERVAL)
 
 

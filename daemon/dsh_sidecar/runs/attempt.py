@@ -1,14 +1,15 @@
 """The steps of one attempt: a workspace, `setup`, baro, and `check`. Each returns the run's next course."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 
 import anyio
 from msgspec.structs import replace
 
 from dsh_sidecar.baro.audit_log import find_audit_log
 from dsh_sidecar.baro.verdict import Verdict, judge
-from dsh_sidecar.clock import now_ms
+from dsh_sidecar.clock import boot_id, now_ms
 from dsh_sidecar.lanes.service import Lanes
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.runs import judging, left_out, snapshots
@@ -55,6 +56,9 @@ class AttemptSteps:
         self._lacks_credentials = bool(
             vault.lacking(run.run_id, turn.lane, run.request.lane(turn.lane).credential_names)
         )
+        self._was_rebooted = turn.boot_id not in (None, boot_id())
+        if not run.folder.holds_a_run():
+            run.stop("interrupted")
 
     async def prepare(self) -> Course:
         run, trail, repository = self._run, self._run.course.trail, self._request.repository
@@ -79,7 +83,8 @@ class AttemptSteps:
             return self._close(Verdict("setup_failed", reason))
         if workspace is None:
             return self._close(judging.stopped(run.stop_cause or "interrupted", "before baro started"))
-        state = (SettingUp if self._settings.setup else Working)(self._turn, workspace)
+        turn = replace(self._turn, boot_id=boot_id())
+        state = (SettingUp if self._settings.setup else Working)(turn, workspace)
         return run.course.moved(
             state,
             snapshot=snapshots.warning_of(
@@ -88,7 +93,7 @@ class AttemptSteps:
         )
 
     async def set_up(self, workspace: Workspace) -> Course:
-        if self._lacks_credentials and not self._run.stop_cause:
+        if (self._lacks_credentials or self._was_rebooted) and not self._run.stop_cause:
             await self._clear(SETUP)
             return self._run.course.moved(Queued())
         end = await self._script(SETUP, self._settings.setup or "", workspace)
@@ -97,19 +102,32 @@ class AttemptSteps:
         return self._run.course.moved(Working(self._turn, workspace))
 
     async def work_in_checkout(self, checkout: anyio.Lock) -> Course:
-        with self._run.stoppable():
-            await checkout.acquire()
         try:
-            return await self.work(None)
+            with self._watching() as watch:
+                with self._run.stoppable():
+                    await checkout.acquire()
+                return await self._follow(watch, None)
         finally:
             if checkout.statistics().owner == anyio.get_current_task():
                 checkout.release()
 
-    async def work(self, workspace: Workspace | None) -> Course:
-        run, watch = self._run, self._run.watch
-        assert watch
-        if workspace and not watch.job.exists() and (instead := await self._start_baro(workspace, watch.job)):
-            return instead
+    async def work(self, workspace: Workspace) -> Course:
+        with self._watching() as watch:
+            # If the keeper's files were lost, baro may have worked here already.
+            is_new = not watch.job.exists() and not self._was_rebooted and self._run.folder.holds_a_run()
+            if is_new and (instead := await self._start_baro(workspace, watch.job)):
+                return instead
+            return await self._follow(watch, workspace)
+
+    @contextmanager
+    def _watching(self) -> Iterator[BaroWatch]:
+        with closing(Job(self._run.run_id, self._folder)) as job:
+            lane = self._request.lane(self._turn.lane)
+            self._run.watch = BaroWatch(job, lane, self._settings, self._config)
+            yield self._run.watch
+
+    async def _follow(self, watch: BaroWatch, workspace: Workspace | None) -> Course:
+        run = self._run
         with run.running(watch.job):
             while await watch.wait_for_change():
                 if watch.state.progress().completed:
@@ -155,9 +173,10 @@ class AttemptSteps:
             await self._clear(SETUP)
             return run.course.moved(Queued())
         try:
-            await job.start(await baro_orders(run, self._turn, workspace, self._launcher, self._config))
+            orders = await baro_orders(run, self._turn, workspace, self._launcher, self._config)
         except SidecarError as error:
             return self._close(Verdict("no_result", f"baro did not start. {error.message}", cause="lane"))
+        await job.start(orders)
         return None
 
     def _judge(
@@ -183,6 +202,8 @@ class AttemptSteps:
             zone=env.get("TZ"),
             withheld=self._request.withheld,
         )
+        if status.full_at:
+            verdict = judging.on_full_disk(verdict)
         snapshot = snapshots.at_rest(snapshots.joined(self._run.course.snapshot, watch.snapshot()))
         return verdict, replace(snapshot, baro_log_path=log.path if log else None)
 
@@ -229,22 +250,20 @@ class AttemptSteps:
     async def _script(
         self, name: str, command: str, workspace: Workspace, commit: str | None = None
     ) -> ScriptEnd:
-        """Runs it, or finds it again. One that a reboot cut short is run once more."""
+        """Runs it, or finds it again. One that a reboot or a full disk cut short is run once more."""
         run = self._run
         for is_last_try in (False, True):
             job = Job(run.run_id, self._folder.child(name))
             if not job.exists():
+                if run.stop_cause:
+                    return ScriptEnd(command, KeeperStatus(stop_cause=run.stop_cause), "")
                 if commit:
                     await check_out(workspace, commit, self._launcher.env)
                 await job.start(self._launcher.script(command, workspace, time_left_ms(run, self._turn)))
             with run.running(job):
                 status = await job.wait()
-            if (
-                status.stopped != "interrupted"
-                or run.stop_cause
-                or is_last_try
-                or not os.path.isdir(run.folder.path)
-            ):
+            was_cut_short = status.stopped == "interrupted" or (status.full_at and status.exit_code)
+            if not was_cut_short or run.stop_cause or is_last_try or not run.folder.holds_a_run():
                 break
             await anyio.sleep(_SHUTDOWN_PAUSE)
             job.folder.remove()

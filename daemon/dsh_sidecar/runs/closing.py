@@ -1,7 +1,5 @@
 """Closes an attempt's account, and decides the run's next state."""
 
-import os
-
 from msgspec.structs import replace
 
 from dsh_sidecar.baro.verdict import Verdict
@@ -40,6 +38,8 @@ def close_attempt(
     """`commit` is the attempt's last. `trail` and `snapshot` are the run's, with what the attempt added."""
     request, settings = run.request, run.request.settings()
     trail, snapshot = trail or run.course.trail, snapshot or run.course.snapshot
+    if verdict.classification == "interrupted" and not run.folder.holds_a_run():
+        verdict = replace(verdict, reason=f"The run's folder, {run.folder.path}, was deleted.")
     closed = _closed(run, turn, verdict, spent or Spent(Usage()))
     merged = [story for story in snapshot.stories if story.state == "merged"]
     if closed.fate == "failed":
@@ -57,7 +57,7 @@ def close_attempt(
         [lane.name for lane in request.lanes],
         max_attempts=settings.max_attempts,
         can_wait=run.can_wait,
-        may_go_on=not is_over and request.repository is not None and os.path.isdir(run.folder.path),
+        may_go_on=not is_over and request.repository is not None and run.folder.holds_a_run(),
     )
     if move == "finish":
         return run.course.moved(Concluding(), trail, snapshot)

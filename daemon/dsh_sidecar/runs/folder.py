@@ -41,6 +41,10 @@ class Folder:
     def of_attempt(self, number: int) -> "Folder":
         return self if number == 1 else self.child(f"attempt-{number}")
 
+    def holds_a_run(self) -> bool:
+        """False once somebody has deleted or emptied it."""
+        return os.path.exists(self.file(REQUEST))
+
     def create(self) -> None:
         if not os.path.isdir(parent := os.path.dirname(self.path)):
             Folder(parent).create()

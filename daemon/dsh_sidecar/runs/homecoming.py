@@ -27,8 +27,11 @@ def workspaces_dir() -> str:
 
 
 def workspace_path(run_id: str, use: int | str) -> str:
-    """`use` is an attempt's number, or LANDING."""
-    return f"{workspaces_dir()}/{run_id}-{use}"
+    """`use` is an attempt's number, or LANDING. What a killed daemon left is passed over: its `cp` may be at work."""
+    path = f"{workspaces_dir()}/{run_id}-{use}"
+    while os.path.lexists(path):
+        path += "x"
+    return path
 
 
 async def bring_home(

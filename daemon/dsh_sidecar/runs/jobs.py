@@ -19,6 +19,7 @@ from dsh_sidecar.keeper import contract, tree
 from dsh_sidecar.programs import wait_exited
 from dsh_sidecar.protocol.rpc import Submitter
 from dsh_sidecar.runs.folder import Folder
+from dsh_sidecar.runs.obstacles import require_installation
 from dsh_sidecar.scopes import in_own_scope
 from dsh_sidecar.stored import Stored
 
@@ -28,7 +29,7 @@ _TAIL_BYTES = 8 * 1024
 
 
 class KeeperStatus(Stored):
-    """`stop_offset` is the length of the stream when the stop began."""
+    """`stop_offset` is the length of the stream when the stop began. The disk first filled at `full_at`."""
 
     started_at: int | None = None
     stop_cause: StopCause | None = None
@@ -37,6 +38,7 @@ class KeeperStatus(Stored):
     exit_code: int | None = None
     active_ms: int | None = None
     dropped_lines: int = 0
+    full_at: int | None = None
 
     @property
     def stopped(self) -> StopCause | None:
@@ -90,6 +92,7 @@ class Job:
 
     async def start(self, orders: Orders) -> None:
         """The keeper is born holding its FIFOs, so there is no moment at which it lives and cannot be found."""
+        require_installation()
         # Without the last, glibc gives back and faults in its heap again for every block of output.
         env = {"XDG_RUNTIME_DIR": os.environ.get("XDG_RUNTIME_DIR", ""), "MALLOC_TRIM_THRESHOLD_": "524288"}
         argv = await to_thread.run_sync(in_own_scope, small_python("main", self._run_id), self._run_id, env)

@@ -107,6 +107,14 @@ def on_broken_base(verdict: Verdict) -> Verdict:
     return replace(verdict, reason=f"{verdict.reason} The base fails in the same check.", cause="elsewhere")
 
 
+def on_full_disk(verdict: Verdict) -> Verdict:
+    """The workspace is on the disk that refused the keeper's writes, so a failure says nothing of the work."""
+    if fate_of(verdict) not in ("failed", "broken"):
+        return verdict
+    reason = f"The disk filled up while baro worked. {verdict.reason}"
+    return replace(verdict, classification="interrupted", reason=reason, cause="elsewhere")
+
+
 def within(verdict: Verdict, subdirectory: str, files: list[ChangedFile]) -> Verdict:
     """baro tests only the directory that it works in."""
     outside = [file.path for file in files if subdirectory and not file.path.startswith(f"{subdirectory}/")]

@@ -13,6 +13,7 @@ from dsh_sidecar.runs.homecoming import LANDING, workspace_path
 from dsh_sidecar.runs.jobs import Job
 from dsh_sidecar.runs.judging import ScriptEnd
 from dsh_sidecar.runs.launcher import Launcher, as_script
+from dsh_sidecar.runs.obstacles import require_installation
 from dsh_sidecar.runs.records import Result
 from dsh_sidecar.text import one_line
 from dsh_sidecar.workspaces.landing import land
@@ -38,6 +39,7 @@ async def land_work(
                 raise SidecarError("LAND_CHECK_FAILED", "\n".join([said, *end.details, revise]))
 
     try:
+        require_installation()
         if not work:
             raise SidecarError(
                 "LAND_BLOCKED",

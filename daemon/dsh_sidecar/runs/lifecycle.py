@@ -13,13 +13,17 @@ from dsh_sidecar.workspaces.records import Workspace
 
 
 class Turn(Stored):
-    """An attempt's place in the queue. No two live attempts have the same `slot`."""
+    """An attempt's place in the queue. No two live attempts have the same `slot`.
+
+    Its workspace was made during the boot `boot_id`. A power cut may have torn one that is older.
+    """
 
     number: int
     lane: str
     reason: str
     slot: int
     began_at: int
+    boot_id: str | None = None
 
 
 class Spent(Stored):

@@ -14,24 +14,25 @@ from dsh_sidecar.runs.environment import secrets_in
 from dsh_sidecar.runs.folder import Folder
 from dsh_sidecar.runs.jobs import Job
 from dsh_sidecar.runs.launcher import Launcher, Surroundings
-from dsh_sidecar.runs.lifecycle import Attempting, Course, Turn, Working
+from dsh_sidecar.runs.lifecycle import Attempting, Course, Turn
 from dsh_sidecar.runs.records import Request
 from dsh_sidecar.runs.vault import Vault
 from dsh_sidecar.runs.watch import BaroWatch
-from dsh_sidecar.settings.files import Config
 
 
 class LiveRun:
-    """`course` is its state. `hold` and `turn` are the queue's word on it, and are worked out anew by each daemon."""
+    """`course` is its state. `hold` and `turn` are the queue's word on it, and are worked out anew by each daemon.
 
-    def __init__(self, request: Request, folder: Folder, course: Course, config: Config) -> None:
+    `watch` is set once its baro is being followed, and `obstacle` while a fault of the machine holds it up.
+    """
+
+    def __init__(self, request: Request, folder: Folder, course: Course) -> None:
         self.request = request
         self.run_id = request.run_id
         self.folder = folder
         self.can_wait = request.can_wait
         self.stop_cause: StopCause | None = None
         self.has_ended = anyio.Event()
-        self._config = config
         self._wait = anyio.CancelScope()
         self._job: Job | None = None
         self.become(course)
@@ -41,9 +42,7 @@ class LiveRun:
         self.hold: Hold | None = None
         self.turn: Turn | None = state.turn if isinstance(state, Attempting) else None
         self.watch: BaroWatch | None = None
-        if isinstance(state, Working):
-            job, lane = Job(self.run_id, self.folder.of_attempt(state.turn.number)), state.turn.lane
-            self.watch = BaroWatch(job, self.request.lane(lane), self.request.settings(lane), self._config)
+        self.obstacle: str | None = None
 
     def surroundings(self) -> Surroundings:
         return msgspec.json.decode(self.course.surroundings, type=Surroundings)

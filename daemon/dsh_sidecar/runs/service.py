@@ -28,7 +28,7 @@ from dsh_sidecar.protocol.sage import Agent
 from dsh_sidecar.protocol.settings import RunSettings
 from dsh_sidecar.runs import admission, follow_ups
 from dsh_sidecar.runs.admission import Beginning
-from dsh_sidecar.runs.archive import Archive
+from dsh_sidecar.runs.archive import Archive, FinishedRun
 from dsh_sidecar.runs.control import QueueControl
 from dsh_sidecar.runs.feed import KEPT_FINISHED, Feed
 from dsh_sidecar.runs.homecoming import LANDING, clear_workspaces, runs_with_workspaces
@@ -36,6 +36,7 @@ from dsh_sidecar.runs.jobs import Job
 from dsh_sidecar.runs.lifecycle import Finished
 from dsh_sidecar.runs.live import LiveRun
 from dsh_sidecar.runs.observer import Consequences
+from dsh_sidecar.runs.obstacles import require_installation
 from dsh_sidecar.runs.queries import Queries
 from dsh_sidecar.runs.records import Request
 from dsh_sidecar.runs.request import Proposal, propose, settings_in
@@ -86,6 +87,7 @@ class Runs:
 
     async def check(self, start: StartRun, submitter: Submitter, agents: Sequence[Agent] = ()) -> Proposal:
         """Raises what `start` would, and changes nothing."""
+        require_installation()
         return await propose(start, submitter, agents, self._config.reload())
 
     async def check_follow_up(
@@ -119,13 +121,11 @@ class Runs:
 
     async def retry(self, wanted: RetryRun, submitter: Submitter, agents: Sequence[Agent] = ()) -> Run:
         async with self._reviews.holding(wanted.run_id) as earlier:
-            if known := await self.started_for(wanted.request_id):
+            going_on = follow_ups.going_on(earlier, wanted)
+            if known := await self._followed_already(earlier, wanted, is_replaced=going_on is not None):
                 return known
             start, agents = follow_ups.restated(earlier.request, wanted, agents)
-            proposal, going_on = (
-                await self.check(start, submitter, agents),
-                follow_ups.going_on(earlier, wanted),
-            )
+            proposal = await self.check(start, submitter, agents)
             run = await self._admit(proposal, going_on or await self._as_before(proposal, earlier.request))
             await self._reviews.mark_followed(earlier, run.run_id, is_replaced=going_on is not None)
         return run
@@ -133,7 +133,7 @@ class Runs:
     async def revise(self, wanted: ReviseRun, submitter: Submitter, agents: Sequence[Agent] = ()) -> Run:
         _refuse_blank(wanted.text)
         async with self._reviews.holding(wanted.run_id) as earlier:
-            if known := await self.started_for(wanted.request_id):
+            if known := await self._followed_already(earlier, wanted, is_replaced=True):
                 return known
             if earlier.result.review == "revised":
                 raise SidecarError(
@@ -221,6 +221,15 @@ class Runs:
         log.info("run.admitted", extra={"run": run.run_id, "cwd": request.cwd})
         self._supervisor.queue.advance()
         return self._queries.view(run)
+
+    async def _followed_already(
+        self, earlier: FinishedRun, wanted: FollowUp, *, is_replaced: bool
+    ) -> Run | None:
+        """For a repeated request. The daemon may have died between admitting the new run and marking the old."""
+        known = await self.started_for(wanted.request_id)
+        if known and not earlier.result.followed_by:
+            await self._reviews.mark_followed(earlier, known.run_id, is_replaced=is_replaced)
+        return known
 
     async def _steerable(self, run_id: str, text: str) -> LiveRun:
         _refuse_blank(text)

@@ -1,6 +1,9 @@
 """Takes each live run through its lifecycle: do the state's step, store the next state, tell the observer."""
 
 import logging
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Protocol
 
 import aiosqlite
@@ -16,6 +19,7 @@ from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.runs import judging, snapshots
 from dsh_sidecar.runs.archive import Archive, FinishedRun
 from dsh_sidecar.runs.attempt import AttemptSteps
+from dsh_sidecar.runs.closing import close_attempt
 from dsh_sidecar.runs.concluding import conclude, result_of
 from dsh_sidecar.runs.follow_ups import follow
 from dsh_sidecar.runs.homecoming import clear_workspaces
@@ -33,6 +37,7 @@ from dsh_sidecar.runs.lifecycle import (
     Working,
 )
 from dsh_sidecar.runs.live import LiveRun
+from dsh_sidecar.runs.obstacles import FULL_DISK, obstacle_behind
 from dsh_sidecar.runs.queue import Queue
 from dsh_sidecar.runs.records import ClosedAttempt, Request
 from dsh_sidecar.runs.vault import Vault
@@ -63,7 +68,7 @@ class Supervisor:
         observer: Observer,
         tasks: TaskGroup,
     ) -> None:
-        self.queue = Queue(runs.values(), lanes, vault, config, observer.changed)
+        self.queue = Queue(runs.values(), lanes, vault, config, self._tell)
         self._runs = runs
         self._archive = archive
         self._lanes = lanes
@@ -75,7 +80,7 @@ class Supervisor:
 
     def adopt(self, request: Request, course: Course) -> LiveRun:
         """Call `queue.advance` afterwards."""
-        run = LiveRun(request, self._archive.folder(request.run_id), course, self._config.value)
+        run = LiveRun(request, self._archive.folder(request.run_id), course)
         course.snapshot.expected_ms = self._lanes.expected_ms(
             [lane.name for lane in request.lanes], request.cwd
         )
@@ -83,7 +88,7 @@ class Supervisor:
         if request.boot_id not in (None, boot_id()) and not request.origin.background:
             run.stop("interrupted")
         self._runs[run.run_id] = run
-        self._observer.changed(run)
+        self._tell(run)
         self._tasks.start_soon(self._supervise, run)
         return run
 
@@ -96,12 +101,13 @@ class Supervisor:
             while not (is_saved := await self._save(run, course, recorded)):
                 if run.stop_cause or not isinstance(course.state, Attempting):
                     break
-                await anyio.sleep(_RETRY_PAUSE)
+                await self._wait_out(run, FULL_DISK)
             if is_saved:
                 recorded = len(course.trail.attempts)
             run.become(course)
-            self.queue.advance()
-            self._observer.changed(run)
+            with _logged(run):
+                self.queue.advance()
+            self._tell(run)
         self._vault.drop(run.run_id)
         run.has_ended.set()
         while not is_saved:
@@ -110,17 +116,23 @@ class Supervisor:
         del self._runs[run.run_id]
 
     async def _next_course(self, run: LiveRun) -> Course:
-        for tries_left in reversed(range(_TRIES)):
+        """The evidence stays in the run's folder, so trying a step again loses nothing."""
+        failures = 0
+        while True:
             try:
                 return await self._step(run)
             except Exception as error:
-                log.exception("run.step_failed", extra={"run": run.run_id})
-                if not tries_left:
-                    return await self._give_up(run, error)
-            # The evidence stays in the run's folder, so trying again loses nothing.
-            await anyio.sleep(_RETRY_PAUSE)
-            run.become(run.course)
-        raise AssertionError
+                if not (obstacle := None if run.stop_cause else obstacle_behind(error)):
+                    log.exception("run.step_failed", extra={"run": run.run_id})
+                    if (failures := failures + 1) == _TRIES:
+                        return await self._give_up(run, error)
+            await self._wait_out(run, obstacle)
+
+    async def _wait_out(self, run: LiveRun, obstacle: str | None) -> None:
+        run.obstacle = obstacle
+        self._tell(run)
+        await anyio.sleep(_RETRY_PAUSE)
+        run.obstacle = None
 
     async def _step(self, run: LiveRun) -> Course:
         match state := run.course.state:
@@ -132,20 +144,20 @@ class Supervisor:
                 return await self._attempt(run, state).prepare()
             case SettingUp():
                 return await self._attempt(run, state).set_up(state.workspace)
-            case Working(workspace=None):
+            case Working() if state.workspace:
+                return await self._attempt(run, state).work(state.workspace)
+            case Working():
                 # A run of format 1 works in the user's checkout, where there is room for one at a time.
                 return await self._attempt(run, state).work_in_checkout(
                     self._checkouts.setdefault(run.request.project, anyio.Lock())
                 )
-            case Working():
-                return await self._attempt(run, state).work(state.workspace)
             case Checking():
                 return await self._attempt(run, state).check(state)
         return await conclude(run, self._vault)
 
     def _attempt(self, run: LiveRun, state: Attempting) -> AttemptSteps:
         return AttemptSteps(
-            run, state.turn, self._lanes, self._vault, self._config.value, lambda: self._observer.changed(run)
+            run, state.turn, self._lanes, self._vault, self._config.value, lambda: self._tell(run)
         )
 
     async def _wait_for_turn(self, run: LiveRun) -> Course:
@@ -165,7 +177,17 @@ class Supervisor:
             f"dsh-sidecar could not go on with the run: {one_line(cause, 300)} The daemon's log has more."
         )
         workspace = course.state.workspace if isinstance(course.state, Working) else course.trail.stranded
-        trail = replace(course.trail, verdict=Verdict("failed", reason), stranded=workspace)
+        verdict = Verdict("failed", reason)
+        trail = replace(course.trail, verdict=verdict, stranded=workspace)
+        if isinstance(state := course.state, Attempting):
+            run.stop("interrupted")
+            spent, snapshot = state.spent if isinstance(state, Checking) else None, course.snapshot
+            # What it spent still counts, unless closing the account is the very thing that fails.
+            with suppress(Exception):
+                if watch := run.watch:
+                    spent, snapshot = watch.spent(), snapshots.joined(snapshot, watch.snapshot())
+                snapshot = snapshots.at_rest(snapshot)
+                return close_attempt(run, state.turn, verdict, spent=spent, trail=trail, snapshot=snapshot)
         if isinstance(course.state, Concluding):
             return course.moved(Finished(result_of(course.snapshot, trail)), trail)
         return course.moved(Concluding(), trail)
@@ -179,10 +201,27 @@ class Supervisor:
                 else:
                     await self._archive.save_course(tx, run.request, course)
                 for attempt in course.trail.attempts[recorded:]:
-                    await self._observer.recording(tx, run.request, attempt)
+                    with _logged(run):
+                        await self._observer.recording(tx, run.request, attempt)
         except SidecarError as error:
             log.warning("run.not_saved", extra={"run": run.run_id, "cause": error.message})
             return False
         if not isinstance(course.state, Attempting):
-            await clear_workspaces(run.run_id, course.trail)
+            with _logged(run):
+                await clear_workspaces(run.run_id, course.trail)
         return True
+
+    def _tell(self, run: LiveRun) -> None:
+        with _logged(run):
+            self._observer.changed(run)
+
+
+@contextmanager
+def _logged(run: LiveRun) -> Iterator[None]:
+    """For what a run can end without. A bug there would otherwise take down every daemon that met the run."""
+    try:
+        yield
+    except (SidecarError, sqlite3.DatabaseError):
+        raise  # The store has failed, and the transaction must too.
+    except Exception:
+        log.exception("run.consequence_failed", extra={"run": run.run_id})

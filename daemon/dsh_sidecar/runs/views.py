@@ -59,6 +59,7 @@ def live_view(run: LiveRun) -> Run:
         is_running = bool(snapshot.started_at)
     view = _view(run.request, run.folder, snapshot, trail, attempts, "running" if is_running else "queued")
     view.stage, view.activity = _STAGES.get(type(state), (None, view.activity)) if is_running else (None, "")
+    view.activity = run.obstacle or view.activity
     view.question, view.hold = question, run.hold
     if question:
         view.state = "waiting"

@@ -183,8 +183,8 @@ def _is_same(path: str, copy: str | None) -> bool:
 
 
 def main() -> None:
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
+    # Blocked, not ignored: git inherits the mask, but would catch an ignored signal and drop its locks.
+    signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
     mover = Mover(**marshal.load(sys.stdin.buffer))
     try:
         mover.land()
