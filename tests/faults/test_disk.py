@@ -3,30 +3,44 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from dsh_sidecar.testing.baro import Scenario
+from tests.faults.support import Gated
+from tests.support.baros import commit_files
+from tests.support.repository import git, make_repository
 from tests.support.runs import Runs
-from tests.support.sidecar import RpcError
+from tests.support.sidecar import RpcError, is_alive
 from tests.support.waiting import until
+
+
+@contextlib.contextmanager
+def own_file_system(folder):
+    folder.mkdir(parents=True)
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=4m,mode=700", "tmpfs", folder], capture_output=True
+    ).returncode:
+        pytest.skip("mounting a tmpfs needs root")
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 @pytest.fixture
 def small_disk(sidecar, repo, baro):
-    """`runs`, with the state folder on a file system of its own."""
-    sidecar.state.mkdir(parents=True)
-    mount = ["mount", "-t", "tmpfs", "-o", "size=4m,mode=700", "tmpfs", sidecar.state]
-    if subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("mounting a tmpfs needs root")
-    try:
-        yield Runs(sidecar.start(), repo, baro)
-    finally:
-        sidecar.end_processes()
-        subprocess.run(["umount", "--lazy", sidecar.state], check=True)
+    """`runs`, with the state folder, and so the workspaces, on a file system of its own."""
+    with own_file_system(sidecar.state):
+        try:
+            yield Runs(sidecar.start(), repo, baro)
+        finally:
+            sidecar.end_processes()
 
 
 def fill(folder):
@@ -36,24 +50,118 @@ def fill(folder):
     return folder / "filler"
 
 
-def test_a_run_goes_on_through_a_full_disk_and_loses_nothing(small_disk):
+def test_output_is_kept_through_a_full_disk_and_a_new_run_is_refused(small_disk):
     runs = small_disk
-    runs.baro.script(Scenario(hold=["planning"], burst=300))
-    run_id = runs.start()
-    until(lambda: runs.baro.reached("planning"))
+    baro = Gated(runs, then="for n in range(5000): emit(type='activity', text=str(n))\nemit(**DONE)")
+    run_id = runs.start(command=baro.command)
+    pid = baro.wait_for_start()["pid"]
     filler = fill(runs.sidecar.state)
     with pytest.raises(RpcError, match="has room"):
         runs.start("refused")
-    runs.baro.release("planning")
-    until(lambda: not runs.baro.survivors())
+    baro.release()
+    until(lambda: not is_alive(pid))
     assert runs.get(run_id)["state"] == "running"
     filler.unlink()
-    assert runs.outcome(run_id)["classification"] == "succeeded"
-    undisturbed = runs.wait(runs.start())["runId"]
-    assert len([json.loads(text) for text in runs.stream(run_id).splitlines()]) == runs.stream(
-        undisturbed
-    ).count(b"\n")
-    assert len(runs.call("run.list")["runs"]) == 2
+    assert runs.wait(run_id)["review"] == "landed"
+    texts = [json.loads(line).get("text") for line in runs.stream(run_id).splitlines()]
+    assert texts == [*map(str, range(5000)), None]
+    assert len(runs.call("run.list")["runs"]) == 1
+    assert {ref.split("/")[2] for ref in git(runs.repo, "for-each-ref", "refs/dsh-sidecar").splitlines()} == {
+        run_id
+    }
+
+
+def test_a_baro_that_fails_on_a_full_disk_goes_on_when_there_is_room_and_teaches_nothing(small_disk):
+    runs = small_disk
+    runs.baro.script([Scenario(hold=["planning"]), Scenario()])
+    run_id = runs.queue()
+    until(lambda: runs.baro.reached("planning"))
+    keeper, filler = runs.sidecar.keeper_pid(run_id), fill(runs.sidecar.state)
+    runs.baro.release("planning")
+    until(lambda: has_done_all_it_can(keeper))
+    filler.unlink()
+    assert [each["classification"] for each in runs.wait(run_id)["attempts"]] == ["interrupted", "succeeded"]
+    assert [(lane["attempts"], lane["passRate"]) for lane in runs.call("lane.list")["lanes"]] == [(1, 1)]
+
+
+def has_done_all_it_can(keeper):
+    """It has exited, or sleeps until there is room."""
+    with contextlib.suppress(OSError):
+        return "nanosleep" in Path(f"/proc/{keeper}/wchan").read_text() or not is_alive(keeper)
+    return True
+
+
+@pytest.mark.parametrize("script", ["setup", "check"])
+def test_a_script_that_fails_on_a_full_disk_is_run_again_when_there_is_room(small_disk, tmp_path, script):
+    runs, began, go = small_disk, tmp_path / "began", tmp_path / "go"
+    baro = Gated(runs)
+    baro.release()
+    command = f"echo $PPID >> {began}; until test -e {go}; do sleep 0.02; done; echo built > .git/built"
+    run_id = runs.start(command=baro.command, **{script: command})
+    keeper = int(until(lambda: began.exists() and began.read_text()))
+    filler = fill(runs.sidecar.state)
+    go.touch()
+    until(lambda: has_done_all_it_can(keeper))
+    filler.unlink()
+    assert runs.wait(run_id)["review"] == "landed"
+    assert (len(began.read_text().split()), len(baro.starts())) == (2, 1)
+
+
+def test_a_queued_run_waits_for_room_and_says_so(small_disk):
+    runs = small_disk
+    runs.call("queue.pause")
+    waiting, unwanted = runs.queue(), runs.queue()
+    filler = fill(runs.sidecar.state)
+    runs.call("queue.resume")
+    runs.until(waiting, lambda run: run["activity"] == "Waiting for room on the disk")
+    assert runs.call("run.cancel", runId=unwanted)["outcome"]["classification"] == "cancelled"
+    filler.unlink()
+    assert runs.outcome(waiting)["classification"] == "succeeded"
+    assert len(runs.baro.runs()) == 1
+
+
+def test_a_workspace_that_does_not_fit_is_taken_away_and_nothing_is_paid_for(small_disk):
+    runs = small_disk
+    commit_files(runs.repo, {"large": "x" * 5_000_000})
+    outcome = runs.outcome(runs.queue())
+    assert outcome["classification"] == "setup_failed"
+    assert re.search("space|unable to write", outcome["reason"])
+    assert not runs.baro.runs()
+    assert not list(runs.sidecar.state.glob("workspaces/*"))
+
+
+@pytest.mark.parametrize("full", ["state", "repository"])
+def test_work_that_a_full_disk_keeps_from_coming_home_lands_when_there_is_room(small_disk, tmp_path, full):
+    with own_file_system(tmp_path / "disk") as disk:
+        runs = Runs(small_disk.sidecar, make_repository(disk / "repo"), small_disk.baro)
+        baro = Gated(small_disk)
+        run_id = runs.queue(command=baro.command)
+        baro.wait_for_start()
+        keeper = runs.sidecar.keeper_pid(run_id)
+        runs.sidecar.kill()
+        baro.release()
+        until(lambda: not is_alive(keeper))
+        filler = fill(runs.sidecar.state if full == "state" else disk)
+        runs.sidecar.start()
+        runs.until(run_id, lambda run: run["outcome"] or "room" in run["activity"])
+        filler.unlink()
+        assert runs.outcome(run_id)["stopReason"] == "completed"
+        assert runs.call("run.land", runId=run_id)["review"] == "landed"
+        assert len(list(runs.repo.glob("work-*"))) == 1
+        until(lambda: not list(runs.sidecar.state.glob("workspaces/*")))
+
+
+def test_a_landing_that_cannot_be_recorded_happens_once(small_disk):
+    runs = small_disk
+    run_id = runs.wait(runs.queue())["runId"]
+    until(lambda: not list(runs.sidecar.state.glob("workspaces/*")))
+    filler = fill(runs.sidecar.state)
+    with contextlib.suppress(RpcError):
+        runs.call("run.land", runId=run_id)
+    filler.unlink()
+    assert runs.call("run.land", runId=run_id)["review"] == "landed"
+    assert git(runs.repo, "reflog", "main").count("dsh-sidecar: land") == 1
+    assert not git(runs.repo, "status", "--porcelain")
 
 
 def test_an_outcome_that_cannot_be_stored_is_still_told_and_is_stored_later(small_disk):

@@ -1,9 +1,11 @@
 """Faults in the rest of the tree: the keeper, baro, the machine and its clock."""
 
+import contextlib
 import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +14,11 @@ import psutil
 import pytest
 
 import dsh_sidecar
+from dsh_sidecar.clock import boot_id
 from dsh_sidecar.testing.baro import Scenario
+from tests.faults.support import Gated
+from tests.support.baros import commit_files
+from tests.support.repository import git
 from tests.support.sidecar import is_alive
 from tests.support.waiting import until
 
@@ -70,24 +76,67 @@ def test_a_stopped_baro_is_still_cancelled(runs):
     assert not runs.baro.survivors()
 
 
-def test_after_a_reboot_runs_are_interrupted_and_a_reused_pid_is_left_alone(runs):
-    """No pid or boot id is ever trusted, so a reboot is every process dying at once."""
-    running, queued = held_at_last_story(runs), runs.start("queued")
-    keepers = [runs.sidecar.keeper_pid(run_id) for run_id in (running, queued)]
-    runs.sidecar.kill()
-    for keeper in keepers:
-        os.kill(keeper, signal.SIGKILL)
-    runs.baro.kill()
+def test_after_a_reboot_a_run_is_interrupted_the_queue_goes_on_and_a_reused_pid_is_left_alone(runs):
+    """No pid is ever trusted."""
+    runs.sidecar.configure(maxRuns=1)
+    running, queued = held_at_last_story(runs), runs.queue("queued")
+    runs.sidecar.reboot()
+    runs.baro.release("S3")
     runs.sidecar.socket.unlink()
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as innocent:
-        for status in runs.sidecar.state.glob("runs/*/status.json"):
-            status.write_text(json.dumps(json.loads(status.read_text()) | {"pid": innocent.pid}))
+        status = runs.sidecar.state / "runs" / running / "status.json"
+        status.write_text(json.dumps(json.loads(status.read_text()) | {"pid": innocent.pid}))
         (runs.sidecar.state / "daemon.lock").write_text(f"{innocent.pid}\n{runs.sidecar.socket}\n")
         assert "not running" in runs.sidecar.cli("stop").stdout
         assert runs.sidecar.cli("wait", running).returncode == 1
-        assert [runs.outcome(run_id)["classification"] for run_id in (running, queued)] == ["interrupted"] * 2
+        assert [runs.outcome(each)["classification"] for each in (running, queued)] == [
+            "interrupted",
+            "succeeded",
+        ]
         assert innocent.poll() is None
-    assert len(runs.baro.runs()) == 1
+    assert len(runs.baro.runs()) == 2
+
+
+@pytest.mark.parametrize("step", ["setup", "baro"])
+def test_nothing_is_started_in_a_workspace_that_a_power_cut_may_have_torn(runs, tmp_path, step):
+    """The database is synced, and neither a new workspace nor a keeper's status is."""
+    baro, mark = Gated(runs, then="assert open('README.md').read(); emit(**DONE)"), tmp_path / "mark"
+    setup = f"test -e {mark} || (touch {mark}; sleep 600)" if step == "setup" else f"touch {mark}"
+    run_id = runs.queue(command=baro.command, setup=setup)
+    until(mark.exists if step == "setup" else baro.starts)
+    runs.sidecar.reboot()
+    for file in runs.sidecar.state.glob("runs/**/status.json"):
+        file.unlink()
+    [readme] = runs.sidecar.state.glob("workspaces/*/README.md")
+    readme.write_text("")
+    with contextlib.closing(sqlite3.connect(runs.sidecar.state / "sidecar.db")) as database, database:
+        database.execute("UPDATE runs SET course = CAST(replace(course, ?, 'earlier') AS BLOB)", [boot_id()])
+    baro.release()
+    runs.sidecar.start()
+    outcome = runs.outcome(run_id)
+    assert (outcome["stopReason"], outcome["filesChanged"]) == ("completed", 1)
+
+
+def test_a_copy_that_outlives_a_killed_daemon_does_not_spoil_the_next_workspace(runs, tmp_path):
+    """git is made to stand for any program that is still filling the workspace."""
+    stalled, spoil = tmp_path / "stalled", tmp_path / "spoil"
+    smudge = (
+        f"test -e {stalled} && exec cat; top=$PWD; touch {stalled}; until test -e {spoil}; do sleep 0.02; done; "
+        f'echo stale > "$top/README.md"; rm {spoil}'
+    )
+    git(runs.repo, "config", "filter.slow.smudge", smudge)
+    commit_files(runs.repo, {".gitattributes": "README.md filter=slow\n"})
+    baro = Gated(runs, then="assert 'stale' not in open('README.md').read(); emit(**DONE)")
+    run_id = runs.queue(command=baro.command)
+    until(stalled.exists)
+    runs.sidecar.kill()
+    runs.sidecar.start()
+    baro.wait_for_start()
+    spoil.touch()
+    until(lambda: not spoil.exists())
+    baro.release()
+    assert runs.outcome(run_id)["stopReason"] == "completed"
+    until(lambda: not list(runs.sidecar.state.glob("workspaces/*")))
 
 
 def test_a_power_cut_that_tore_the_runs_files_gives_no_false_success(runs):

@@ -3,13 +3,16 @@
 import shutil
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 from tests.faults.systemd_guest.inside import ENVIRONMENT, HOME, PACKAGES, SCRIPT, USER
 
 CHECKOUT = Path(__file__).parents[3]
 
-_PACKAGES = "systemd-sysv,udev,dbus,dbus-user-session,libpam-systemd,python3,git,linux-image-cloud-amd64"
+_PACKAGES = (
+    "systemd-sysv,udev,dbus,dbus-user-session,libpam-systemd,polkitd,python3,git,linux-image-cloud-amd64"
+)
 _CHECKS_UNIT = f"""\
 [Unit]
 After=systemd-logind.service systemd-user-sessions.service
@@ -24,7 +27,7 @@ def _run(*command):
 
 
 def debian_tree(cache):
-    base = cache / "base"
+    base = cache / f"base-{zlib.crc32(_PACKAGES.encode()):08x}"
     if not base.exists():
         draft = cache / "base.draft"
         shutil.rmtree(draft, ignore_errors=True)
