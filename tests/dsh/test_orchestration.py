@@ -106,7 +106,7 @@ def test_a_diamond_runs_across_a_spawn_child_a_fork_child_and_baro(dsh, baro):
     assert "the design" in run.goal
     assert "codex" in run.argv
     assert "the review" in prompt_of(docs)
-    assert run.branch in prompt_of(docs)
+    assert "Landed in" in prompt_of(docs)
     until(lambda: [job["status"] for job in live.order("jobs", "a")] == ["completed"])
     assert live.notices("a") == []
 
