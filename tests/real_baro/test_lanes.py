@@ -46,9 +46,11 @@ def test_a_lanes_flag_replaces_the_configured_one(configured, any_baro):
     assert run["usage"]["costUsd"] > 0
 
 
+@on_baros("newer", "real")
 def test_one_limit_pauses_its_lane_and_every_goal_goes_on_in_the_other(configured, any_baro, project):
     runs = configured(lanes=LANES, maxRuns=1)
-    limited = [*ONE, Story("S2", "Add two", ["S1"], limit="API Error: 429 rate limit exceeded")]
+    until_tomorrow = f"API Error: 429 Claude AI usage limit reached|{int(time.time()) + 86400}"
+    limited = [*ONE, Story("S2", "Add two", ["S1"], limit=until_tomorrow)]
     any_baro.script([Scenario(stories=limited), Scenario(stories=CHAIN)])
     first, *others = [runs.wait(run_id) for run_id in [runs.queue(f"Goal {n}") for n in range(4)]]
 

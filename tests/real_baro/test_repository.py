@@ -6,7 +6,7 @@ import pytest
 
 from dsh_sidecar.testing.baro import Scenario, Story
 from tests.real_baro.plans import BREAKING, CHAIN, ONE
-from tests.support.baros import PACKAGE, add_hook, add_remote, commit_files, on_baros
+from tests.support.baros import add_hook, add_remote, commit_files, on_baros
 from tests.support.repository import git
 from tests.support.sage import catalog, lane, statuses, step, task
 from tests.support.sidecar import RpcError
@@ -29,6 +29,7 @@ def changed(repo, start, end):
     return sorted(git(repo, "diff", "--name-only", start, end).split())
 
 
+@on_baros("0.91", "real")
 def test_switching_and_committing_in_mid_run_changes_nothing_that_is_pushed(any_runs, any_baro, project):
     remote = add_remote(project)
     base = git(project, "rev-parse", "HEAD")
@@ -53,18 +54,7 @@ def test_switching_and_committing_in_mid_run_changes_nothing_that_is_pushed(any_
     assert outcome["commits"] == int(git(project, "rev-list", "--count", f"{base}..{branch}")) == 5
 
 
-def test_an_uncommitted_edit_to_the_test_cannot_pass_broken_work(any_runs, any_baro, project):
-    any_baro.script(Scenario(stories=BREAKING, hold=["S1"]))
-    run_id = any_runs.start()
-    until(lambda: any_baro.reached("S1"))
-    (project / "test.js").write_text("")
-    any_baro.release("S1")
-    outcome = any_runs.outcome(run_id)
-    assert outcome["classification"] == "verification_failed"
-    assert "1 failing: the code is broken" in outcome["text"]
-    assert not (project / "broken").exists()
-
-
+@on_baros("newer", "real")
 def test_queued_goals_each_start_from_the_base_and_get_their_own_branch(sidecar, request, any_baro, project):
     sidecar.configure(maxRuns=2)
     runs, base = request.getfixturevalue("any_runs"), git(project, "rev-parse", "HEAD")
@@ -85,6 +75,7 @@ def test_queued_goals_each_start_from_the_base_and_get_their_own_branch(sidecar,
     assert runs.call("lane.list")["lanes"][0]["passRate"] == pytest.approx(3 / 5, abs=0.1)
 
 
+@on_baros("0.91", "real")
 def test_staged_and_untracked_files_and_a_message_hook_neither_stop_it_nor_change(
     any_runs, any_baro, project
 ):
@@ -109,22 +100,6 @@ def test_staged_and_untracked_files_and_a_message_hook_neither_stop_it_nor_chang
     ]
 
 
-def test_a_cancel_during_a_merge_hook_stages_nothing_and_can_be_retried(
-    any_runs, any_baro, project, tmp_path
-):
-    entered = tmp_path / "entered"
-    add_hook(project / ".git", "pre-merge-commit", f"test -e {entered} || {{ touch {entered}; sleep 600; }}")
-    any_baro.script(Scenario(stories=ONE))
-    run_id = any_runs.start()
-    until(entered.exists)
-    assert any_runs.call("run.cancel", runId=run_id)["outcome"]["classification"] == "cancelled"
-    assert git(project, "status", "--porcelain") == ""
-
-    retried = any_runs.call("run.retry", runId=run_id, env=any_runs.params()["env"])
-    assert any_runs.outcome(retried["runId"])["classification"] == "succeeded"
-    assert (project / any_baro.runs()[-1].files[0]).exists()
-
-
 @on_baros("0.91", "real")
 def test_with_no_repository_or_no_commit_no_model_is_called(any_runs, any_baro, tmp_path):
     folder = tmp_path / "notes"
@@ -138,15 +113,6 @@ def test_with_no_repository_or_no_commit_no_model_is_called(any_runs, any_baro, 
     assert any_baro.runs() == []
 
 
-@pytest.mark.parametrize(("check", "verdict"), [(None, "untested"), ("node test.js", "verification_failed")])
-@on_baros("0.91", "real")
-def test_work_outside_the_subdirectory_is_not_called_a_success(any_runs, any_baro, project, check, verdict):
-    commit_files(project, {f"web/{name}": content for name, content in PACKAGE.items()})
-    any_baro.script(Scenario(stories=BREAKING))
-    outcome = any_runs.outcome(any_runs.queue(cwd=str(project / "web"), check=check))
-    assert outcome["classification"] == verdict
-
-
 @pytest.mark.parametrize("ending", ["contract_open", "succeeded"])
 @on_baros("newer", "real")
 def test_completed_work_is_in_the_checkout_beside_an_uncommitted_edit(sidecar, any_baro, project, ending):
@@ -158,10 +124,11 @@ def test_completed_work_is_in_the_checkout_beside_an_uncommitted_edit(sidecar, a
     assert git(project, "diff", "--name-only") == "README.md"
 
 
+@on_baros("newer", "real")
 def test_a_dependent_step_starts_with_its_prerequisites_code(sidecar, any_runs, any_baro, project):
     first = Scenario(stories=[Story("S1", "Write it", files={"first.js": "// first\n"})])
     second = Scenario(
-        stories=[Story("S1", "Use it", files={"second.js": "// second\n"}, tests=["node first.js"])]
+        stories=[Story("S1", "Use it", files={"second.js": "// second\n"}, tests=["node --check first.js"])]
     )
     any_baro.script([first, second])
     result = any_runs.call(

@@ -22,7 +22,12 @@ if (require("fs").existsSync("broken")) {
   process.exit(1)
 }
 """
-PACKAGE = {"package.json": json.dumps({"scripts": {"test": "node test.js"}}), "test.js": TEST_JS}
+PACKAGE = {
+    "package.json": json.dumps({"scripts": {"test": "node test.js"}}),
+    "test.js": TEST_JS,
+    # In a new home, npm would otherwise look for a newer npm.
+    ".npmrc": "update-notifier=false\n",
+}
 BREAKS_THE_TESTS = {"broken": "yes\n"}
 
 

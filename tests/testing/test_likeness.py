@@ -115,6 +115,7 @@ def test_stories_work_in_worktrees_and_are_merged_and_tested(direct, any_baro, p
     assert (record.start_commit, record.stories_done) == (start, ["S1", "S2"])
     assert git(project, "diff", "--name-only", start, record.branch).split() == record.files
     assert git(project, "branch", "--format=%(refname:short)").split() == [record.branch, "main"]
+    assert {event["cost_usd"] for event in ended.of("token_usage")} == {0.01}
     assert direct.audited_verdict()["completedStories"] == ["S1", "S2"]
 
 

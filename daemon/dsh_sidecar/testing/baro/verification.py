@@ -13,7 +13,7 @@ from dsh_sidecar.testing.baro.work import run_command
 WHITESPACE_CHECK = "git diff --check"
 _LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "package-lock.json": "npm", "yarn.lock": "yarn"}
 _TOOLCHAINS = {"Cargo.toml": ("cargo build", "cargo test"), "go.mod": ("go build ./...", "go test ./...")}
-_TRUSTED = re.compile(rf"(node|cargo) [\w./:@+=, -]+|{WHITESPACE_CHECK}")
+_TRUSTED = re.compile(rf"(node --check|node --test|cargo) [\w./:@+=, -]+|{WHITESPACE_CHECK}")
 _UNTRUSTED = (
     "unsupported declared test; allowed tools are npm/pnpm/yarn, exact npx rstest run paths, cargo, node, "
     "and git diff --check"
