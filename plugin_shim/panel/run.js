@@ -65,7 +65,8 @@ function finishedParts(view, run, outcome, isUnseen) {
 function liveParts(view, run) {
   const { t, now, reachable } = view
   const { runId, state, question, hold, progress, expectedMs } = run
-  const stage = t(state === 'running' ? `phase.${run.phase}` : hold ? 'run.held' : `run.${state}`)
+  const doing = run.stage ? `stage.${run.stage}` : `phase.${run.phase}`
+  const stage = t(state === 'running' ? doing : hold ? 'run.held' : `run.${state}`)
   const status = dotted(stage, progress.total && t('progress.stories', progress))
   const isAsking = state === 'waiting' && question !== null
   const summary = h(

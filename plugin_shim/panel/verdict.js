@@ -46,7 +46,7 @@ export function conclusion(t, run, outcome) {
   return h(
     React.Fragment,
     null,
-    box('row', h('strong', { className: 'baro-status' }, dotted(text, progress)), spending(t, run)),
+    box('row', box('verdict', dotted(text, progress)), spending(t, run)),
     isOpen && tone !== 'good' && outcome.reason && box('cause', outcome.reason),
     refusal && landingRefusal(t, refusal),
     isOpen && !refusal && outcome.nextAction !== 'nothing' && box('next', nextStep),

@@ -7,7 +7,7 @@ import pytest
 
 from dsh_sidecar.protocol.lanes import HoldReason
 from dsh_sidecar.protocol.orchestration import Cause, RequirementView
-from dsh_sidecar.protocol.runs import Classification, NextAction, Phase, StoryState
+from dsh_sidecar.protocol.runs import Classification, NextAction, Phase, Stage, StoryState
 from tests.support.dsh import SHIM
 
 RequirementStatus = get_type_hints(RequirementView)["status"]
@@ -20,6 +20,7 @@ RequirementStatus = get_type_hints(RequirementView)["status"]
         ("next", set(get_args(NextAction)) - {"nothing"}),
         ("hold", get_args(HoldReason)),
         ("cause", get_args(Cause)),
+        ("stage", get_args(Stage)),
         ("phase", get_args(Phase)),
         ("step", get_args(StoryState)),
         ("step", [value for part in get_args(RequirementStatus) for value in get_args(part)]),

@@ -51,7 +51,7 @@ class Host:
         """Of the credentials that this dsh could have given a run."""
         inherited = self.caller.submitter().env
         given = [self.config.run.env, *(agent.env for agent in self.config.sage.agents)]
-        return [secret for env in given for secret in split_environment(inherited, env).secrets]
+        return [*{secret for env in given for secret in split_environment(inherited, env).secrets}]
 
     def open_call(self, facts: ToolRequest) -> "ToolCall":
         call = self.calls[facts.call_id] = ToolCall(self, facts)
