@@ -1,6 +1,7 @@
 """One daemon, and how clients find it."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -102,7 +103,7 @@ def test_paths_with_spaces_and_other_letters_work(sidecar, tmp_path):
     assert "6 commits" in run.stdout
 
 
-def test_supervising_runs_does_not_load_numpy(runs):
+def test_supervising_runs_loads_neither_numpy_nor_openssl(runs):
     runs.wait(runs.start())
     with open(f"/proc/{runs.sidecar.pid}/maps") as maps:
-        assert "numpy" not in maps.read()
+        assert not re.search("numpy|/_ssl", maps.read())

@@ -11,13 +11,10 @@ import resource
 import signal
 import sys
 
-import anyio
-
 from dsh_sidecar.keeper import tree
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.server.daemon import serve
 from dsh_sidecar.server.logs import start_logging
-from dsh_sidecar.server.systemd import inherited_listener
+from dsh_sidecar.server.no_tls import leave_out_tls
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +25,12 @@ _WANTED_DESCRIPTORS = 16384
 
 
 def main() -> int:
+    leave_out_tls()
+    import anyio
+
+    from dsh_sidecar.server.daemon import serve
+    from dsh_sidecar.server.systemd import inherited_listener
+
     is_on_demand = "--on-demand" in sys.argv
     inherited = inherited_listener()
     _shed_inheritance()
