@@ -2,38 +2,24 @@
 
 import contextlib
 import sqlite3
-import subprocess
-import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from dsh_sidecar.testing.baro import Scenario, SimulatedBaro
+from tests.support.release import install_release
 from tests.support.repository import make_repository
 from tests.support.runs import Runs
 from tests.support.sage import Shim, agent, catalog, lane, route, step, task, teach
 from tests.support.sidecar import Sidecar
 from tests.support.waiting import until
 
-RELEASE = "93ee2aa"
 TEAM = catalog(agent("writer", {"docs": 0.9}, tokenPrices={"input": 1, "output": 1}), lane("one"))
 SCENARIOS = {
     "<fails>": Scenario(ending="verification_failed"),
     "<live>": Scenario(hold=["S3"]),
     "<stopped>": Scenario(hold=["S1"]),
 }
-
-
-def install_release(folder):
-    """Returns the command that starts its daemon."""
-    archive = subprocess.run(
-        ["git", "archive", RELEASE, "daemon"], cwd=Path(__file__).parents[2], capture_output=True
-    )
-    if archive.returncode:
-        pytest.skip(f"This copy of the project has no history back to {RELEASE}: {archive.stderr.decode()}")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    return ["env", f"PYTHONPATH={folder / 'daemon'}", sys.executable, "-m", "dsh_sidecar.server"]
 
 
 def finish_runs(runs):

@@ -6,16 +6,22 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tests.bench.peers import features, scale, side_by_side
+from tests.bench.peers import features, history, meters, queueing, review, scale, side_by_side
 from tests.bench.peers.supervisors import Ours, Pm2, Pueue, Supervisord
 from tests.bench.peers.workloads import Job, recorded_lines
 
-PARTS = ("peers", "scale", "store", "features")
+PARTS = ("queue", "history", "peers", "scale", "review", "features")
+
+
+@contextmanager
+def new_job():
+    with tempfile.TemporaryDirectory() as scratch:
+        yield Job(scratch)
 
 
 @contextmanager
 def fresh():
-    with tempfile.TemporaryDirectory() as scratch, Ours(Job(scratch)) as ours:
+    with new_job() as job, Ours(job) as ours:
         yield ours
 
 
@@ -31,6 +37,21 @@ def main():
     options = parser.parse_args()
     recordings = options.recordings
 
+    if "queue" in options.only:
+        with new_job() as job:
+            measures = (
+                queueing.eight_goals,
+                queueing.exit_to_answer,
+                queueing.submitting,
+                queueing.many_queued,
+                queueing.idling,
+            )
+            meters.print_targets("The queue", *(measure(job) for measure in measures))
+    if "history" in options.only:
+        with new_job() as job:
+            meters.print_targets(
+                "A long history", history.large_store(job, options.rounds), history.taking_over(job)
+            )
     if "peers" in options.only:
         with fresh() as ours, ExitStack() as stack:
             peers = [stack.enter_context(Supervisord(ours.job))]
@@ -39,16 +60,15 @@ def main():
             side_by_side.report(ours, peers, recorded_lines(recordings, 200_000), options.rounds)
     if "scale" in options.only:
         with fresh() as ours:
-            scale.report(
+            meters.print_targets(
                 "At scale",
-                scale.exit_to_answer(ours),
                 scale.many_runs(ours, recordings),
                 scale.long_run(ours, recordings),
                 scale.during_a_large_route(ours),
             )
-    if "store" in options.only:
-        with fresh() as ours:
-            scale.report("With a large store", scale.large_store(ours))
+    if "review" in options.only:
+        with new_job() as job:
+            review.report(job, options.rounds)
     if "features" in options.only:
         with fresh() as ours:
             features.report(ours, options.rounds)

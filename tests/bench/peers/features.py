@@ -34,10 +34,6 @@ def routing_problem(agents, requirements):
     return {"incumbentId": "a0", "agents": cards}, {"taskId": "t", "requirements": steps}
 
 
-def timed(action, rounds, prepare=lambda: ()):
-    return statistics.median(meters.wall_ms(partial(action, *prepare())) for _ in range(rounds))
-
-
 def by_socket_and_cli(runs, config, task, rounds):
     client, quick = runs.sidecar.connect(), runs.program("emit(**DONE)")
     (file := runs.repo.parent / "task.json").write_text(json.dumps({"config": config, "task": task}))
@@ -66,7 +62,7 @@ def by_socket_and_cli(runs, config, task, rounds):
     def route():
         return (client.call("sage.route", config=config, task=task)["routeId"],)
 
-    time_it = partial(timed, rounds=rounds)
+    time_it = partial(meters.timed, rounds=rounds)
     return {
         "Delegate to a baro that ends at once": (
             time_it(lambda: runs.wait(runs.start(command=quick))),

@@ -1,45 +1,17 @@
-"""The targets that have no peer: latency, many runs, a large store and a long run."""
+"""The targets that have no peer: many runs, a large route and a long run."""
 
 import contextlib
 import random
 import select
-import sqlite3
-import statistics
 import time
 from functools import partial
 
 from tests.bench.peers import meters
 from tests.bench.peers.workloads import recorded_lines
 from tests.support.sage import largest_route
-from tests.support.sidecar import Sidecar
 from tests.support.waiting import until
 
 CONCURRENT_RUNS = 200
-STORED = 100_000
-TASK = {"taskId": "t", "requirements": [{"name": "code"}, {"name": "test", "dependsOn": ["code"]}]}
-CATALOG = {
-    "incumbentId": "a0",
-    "agents": [
-        {
-            "agentId": f"a{n}",
-            "provider": "p",
-            "skills": {"code": 0.5 + n / 10, "test": 0.9 - n / 10},
-            "cost": 1,
-            "latencyMs": 1000,
-        }
-        for n in range(4)
-    ],
-}
-
-
-def exit_to_answer(ours):
-    ours.job.commits_and_stamps_its_exit()
-    samples = []
-    for _ in range(30):
-        run = ours.runs.wait(ours.start()["runId"])
-        samples.append((time.time_ns() - int(ours.job.stamp.read_text())) / 1e6)
-        assert run["outcome"]["commits"] == 1
-    yield "baro's exit to the caller's answer, median ms", statistics.median(samples), 50
 
 
 def many_runs(ours, recordings):
@@ -70,14 +42,13 @@ def many_runs(ours, recordings):
 
 
 def during_a_large_route(ours):
-    busy, other, waits = ours.sidecar.connect(), ours.sidecar.connect(), []
+    busy, other = ours.sidecar.connect(), ours.sidecar.connect()
     routing = busy.send("sage.route", **largest_route())
-    while not select.select([busy.socket], [], [], 0.002)[0]:
-        waits.append(meters.wall_ms(partial(other.call, "hello")))
+    slowest = meters.slowest_wait_ms(other, lambda: select.select([busy.socket], [], [], 0)[0])
     busy.result(routing)
     yield (
         "During a route of 1,000 agents × 1,000 requirements: the slowest request, ms",
-        max(waits),
+        slowest,
         1000,
     )
 
@@ -109,64 +80,3 @@ def long_run(ours, recordings):
         1.1,
     )
     yield "1,000,000 lines: `kill -9` to re-attached, start-up included, ms", reattaching, 1000
-
-
-def large_store(ours):
-    ours.job.commits_and_stamps_its_exit()
-    with Sidecar() as small, Sidecar() as large:
-        for sidecar, count in ((small, 10), (large, STORED)):
-            _fill(sidecar.start(), ours, count)
-        stores = {"small": small, "large": large}
-        measures = {
-            "start-up": restart_ms,
-            "`status`": lambda sidecar: meters.wall_ms(partial(sidecar.cli, "status")),
-            "a route": _route_ms,
-            "the first route after a start": lambda sidecar: restart_ms(sidecar) and _route_ms(sidecar),
-        }
-        for name, measure in measures.items():
-            times = meters.interleaved({size: partial(measure, store) for size, store in stores.items()}, 15)
-            yield (
-                f"{STORED:,} finished runs and learned outcomes: {name}, × with 10 of each",
-                times["large"] / times["small"],
-                1.5,
-            )
-
-
-def _route_ms(sidecar):
-    return meters.wall_ms(partial(sidecar.connect().call, "sage.route", config=CATALOG, task=TASK))
-
-
-def _fill(sidecar, ours, count):
-    """Outcomes are really routed and reported. The finished runs are copies of one real run's row."""
-    client, chance = sidecar.connect(), random.Random(2)
-    for done in range(0, count, 50):
-        routes = [client.send("sage.route", config=CATALOG, task=TASK) for _ in range(min(50, count - done))]
-        reports = [
-            client.send(
-                "sage.report",
-                routeId=client.result(route)["routeId"],
-                outcome={"success": chance.random() < 0.7},
-            )
-            for route in routes
-        ]
-        for report in reports:
-            client.result(report)
-    run_id = client.call("run.start", goal="Go", cwd=str(ours.runs.repo), command=str(ours.job.path))["runId"]
-    client.call("run.wait", runId=run_id)
-    sidecar.stop()
-    with contextlib.closing(sqlite3.connect(sidecar.state / "sidecar.db")) as database, database:
-        database.executemany(
-            "INSERT INTO runs (run_id, state, cwd, created_at, finished_at, bytes, request, view)"
-            " SELECT ?1, state, cwd, created_at, finished_at, bytes, request, replace(view, run_id, ?1)"
-            " FROM runs WHERE seq = 1",
-            [(f"{chance.getrandbits(48):012x}",) for _ in range(count - 1)],
-        )
-
-
-def report(title, *results):
-    rows = [
-        [measure, value, f"≤ {limit:,}", value <= limit]
-        for result in results
-        for measure, value, limit in result
-    ]
-    meters.print_table(title, ["Measure", "Result", "Target", ""], rows)

@@ -5,6 +5,9 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from xmlrpc.client import ServerProxy
+
+from supervisor.xmlrpc import SupervisorTransport
 
 from tests.bench.peers.workloads import LAST_WORDS
 from tests.support.repository import make_repository
@@ -13,10 +16,21 @@ from tests.support.sidecar import Sidecar
 from tests.support.waiting import until
 
 BIN = Path(sys.executable).parent
+PM2_CLIENT = """
+const pm2 = require(process.argv[1]), say = () => console.log()
+const job = () => ({ script: process.argv[2], name: 'job', autorestart: false, interpreter: 'none' })
+pm2.connect(say)
+process.stdin.on('data', () => pm2.start(job(), say)).on('end', () => process.exit())
+"""
 
 
 class Supervisor(ExitStack):
-    """Subclasses set `pid`, `status` and `submit` (command lines), and `log` (the running job's output)."""
+    """Subclasses set `pid`, `status` and `submit` (command lines), and `log` (the running job's output).
+
+    `start` submits through the socket, from a client that is already running.
+    """
+
+    start = None
 
     def __init__(self, job, name):
         super().__init__()
@@ -55,9 +69,13 @@ def _tail(path):
 
 
 class Ours(Supervisor):
-    def __init__(self, job):
-        super().__init__(job, "dsh-sidecar")
-        self.sidecar = self.enter_context(Sidecar()).start()
+    def __init__(self, job, name="dsh-sidecar", daemon=None):
+        super().__init__(job, name)
+        self.sidecar = self.enter_context(Sidecar())
+        if daemon:
+            self.sidecar.spawn(daemon)
+            until(self.sidecar.answers)
+        self.sidecar.start()
         self.runs = Runs(self.sidecar, make_repository(self.folder / "repo"), None)
         self.env, self.pid = self.sidecar.env, self.sidecar.pid
         self.status = [BIN / "dsh-sidecar", "status"]
@@ -73,10 +91,24 @@ class Ours(Supervisor):
         ]
 
     def start(self, **params):
-        """Through the socket, as dsh does it."""
         return self.runs.call(
             "run.start", **{"goal": "Go", "cwd": str(self.runs.repo), "command": str(self.job.path)} | params
         )
+
+    def queue(self, **params):
+        return self.start(origin={"background": True}, **params)
+
+    def finished(self, **params):
+        """A run whose work awaits review."""
+        run = self.runs.wait(self.queue(**params)["runId"])
+        assert run["outcome"]["commits"], run["outcome"]["text"]
+        return run["runId"]
+
+    def cli(self, *args):
+        done = subprocess.run(
+            [BIN / "dsh-sidecar", *args], env=self.env, cwd=self.runs.repo, capture_output=True
+        )
+        assert done.returncode == 0, done.stderr
 
     def live(self):
         return self.runs.call("run.list", state="live", brief=True, limit=1000)["runs"]
@@ -115,6 +147,10 @@ class Supervisord(Supervisor):
         self.submit = [BIN / "supervisorctl", "-c", config, "start", "job"]
         until(self.is_idle)
 
+    def start(self):
+        transport = SupervisorTransport(serverurl=f"unix://{self.folder}/socket")
+        ServerProxy("http://supervisord", transport).supervisor.startProcess("job")
+
     def is_idle(self):
         return any(state in self.run(self.status) for state in ("STOPPED", "EXITED"))
 
@@ -144,6 +180,21 @@ class Pm2(Supervisor):
             "--interpreter",
             "none",
         ]
+        library = Path(program).resolve().parents[1]
+        self.client = self.enter_context(
+            subprocess.Popen(
+                [BIN / "node", "-e", PM2_CLIENT, library, job.path],
+                env=self.env,
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+            )
+        )
+        self.client.stdout.readline()
+
+    def start(self):
+        self.client.stdin.write(b"\n")
+        self.client.stdout.readline()
 
     def is_idle(self):
         return all(

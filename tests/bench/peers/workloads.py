@@ -6,7 +6,10 @@ import os
 import sys
 from pathlib import Path
 
+from tests.bench.workspaces import source_files
+from tests.support.repository import git, make_repository
 from tests.support.runs import DONE, line
+from tests.workspaces.project import write
 
 LAST_WORDS = "the workload is complete"
 
@@ -23,6 +26,17 @@ def recorded_lines(recordings, count):
     return b"".join(itertools.islice(itertools.cycle(lines), count)) + line(
         "activity", id="plan", text=LAST_WORDS
     )
+
+
+def repository_of(path, count):
+    repo = make_repository(path)
+    write(repo, source_files(count))
+    for words in ("config", "gc.auto", "0"), ("add", "."), ("commit", "-qm", "Fill"), ("gc", "-q"):
+        git(repo, *words)
+    git(repo, "config", "user.name", "Bench")
+    git(repo, "config", "user.email", "bench@example.invalid")
+    os.sync()
+    return repo
 
 
 class Job:
@@ -51,11 +65,21 @@ class Job:
         loop = f"import os, sys, time\nfor line in sys.stdin.buffer: os.write(1, line); time.sleep({1 / per_second})"
         self._script(f"exec {sys.executable} -ISc '{loop}' < {file}")
 
-    def commits_and_stamps_its_exit(self):
+    def commits_and_stamps_its_exit(self, *, seconds=0, files=3):
         self._script(
-            "git checkout -qb baro/$BARO_RUN_ID; git -c user.name=b -c user.email=b@b commit -q --allow-empty -m work\n"
+            f"sleep {seconds}; git checkout -qb baro/$BARO_RUN_ID; mkdir -p work\n"
+            f"for n in $(seq {files}); do echo $BARO_RUN_ID > work/$BARO_RUN_ID-$n; done\n"
+            "git add work; git -c user.name=b -c user.email=b@b -c gc.auto=0 commit -qm work\n"
             f"echo '{json.dumps(DONE)}'; exec date +%s%N > {self.stamp}"
         )
+
+    def meets_a_limit_in(self, lane):
+        """In any other lane it does its work."""
+        self.commits_and_stamps_its_exit()
+        limit = (
+            f"""case "$*" in *{lane}*) echo "Error: You've hit your limit · resets 3am" >&2; exit 1; esac"""
+        )
+        self._script(f"{limit}\n{self.path.read_text()}")
 
     def open_gate(self):
         self.gate.write_text("\n")
