@@ -23,6 +23,8 @@ def main(folder: str, program: str, installed: str) -> None:
     if "--headless" in argv:
         agents = _install_agents(Path(folder), argv)
         os.environ["PATH"] = f"{agents}{os.pathsep}{os.environ['PATH']}"
+        # baro never removes some of its temporary files.
+        os.environ.setdefault("TMPDIR", str(agents))
         _keep_to_the_agents(argv)
         argv = [word for flag, value in _FLAGS.items() if flag not in argv for word in (flag, *value)] + argv
     os.execv(program, [program, *argv])
