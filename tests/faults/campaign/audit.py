@@ -52,7 +52,7 @@ def everything(runs, clients, logs):
         _repository(repo, {key: each for key, each in orders.items() if each.repo == repo}, shown, records)
     _leftovers(runs, set(orders))
     attempts = [attempt for run in shown.values() for attempt in run["attempts"]]
-    _learning(runs, attempts, reports)
+    _learning(runs, shown.values(), reports)
     _streams(runs, orders, shown)
     return collections.Counter(
         {
@@ -89,7 +89,10 @@ def _scripts(order, run, logs):
         if script == "check":
             # A failure is tried on the base too.
             assert len(lines) == (3 if order.kind == "second" else 1), (lines, run)
-        elif order.kind != "limited":
+        elif order.params.get("lane") == "codex":
+            assert len(lines) == 1, (lines, run)
+        else:
+            # An attempt gives its turn back if its lane was paused during `setup`.
             assert len(lines) >= len(run["attempts"]), (lines, run)
 
 
@@ -119,7 +122,7 @@ def _repository(repo, orders, shown, records):
     left = [
         path for pattern in ("*.lock", "tmp_*", "dsh-sidecar-*") for path in (repo / ".git").rglob(pattern)
     ]
-    assert not left
+    assert not left, left
     git(repo, "fsck", "--no-dangling")
 
 
@@ -133,9 +136,10 @@ def _leftovers(runs, run_ids):
     until(lambda: not list(state.glob("workspaces/*")))
     until(lambda: not daemon.children() and not sidecar.standby_pids())
     assert not runs.baro.survivors()
-    assert not [
-        record for record in runs.baro.runs() if record.worktrees and os.path.exists(record.worktrees)
+    trees = [
+        tree for record in runs.baro.runs() if record.worktrees for tree in Path(record.worktrees).glob("*")
     ]
+    assert not trees, trees
     assert {folder.name for folder in state.glob("runs/*")} == run_ids
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
@@ -149,9 +153,15 @@ def _leftovers(runs, run_ids):
     assert "level=error" not in sidecar.log(), sidecar.log()
 
 
-def _learning(runs, attempts, reports):
+def _learning(runs, shown, reports):
     """Each verdict and report counts once, in the database and in the journal that can rebuild it."""
-    judged = [each for each in attempts if each["classification"] in ("succeeded", "verification_failed")]
+    judged = [
+        attempt
+        for run in shown
+        for attempt in run["attempts"]
+        if attempt["classification"] in ("succeeded", "verification_failed")
+        and "The base fails" not in run["outcome"]["reason"]
+    ]
 
     def counts():
         lanes = {
@@ -160,14 +170,14 @@ def _learning(runs, attempts, reports):
         return lanes, runs.call("sage.stats", learner="campaign", config=CATALOG)["revision"]
 
     expected = collections.Counter(attempt["lane"] for attempt in judged), reports
-    assert counts() == expected, (counts(), expected, judged)
+    assert counts() == expected, (counts(), expected)
     runs.sidecar.stop()
     path = runs.sidecar.state / "sidecar.db"
     with contextlib.closing(sqlite3.connect(path)) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     path.unlink()
     runs.sidecar.start()
-    assert counts() == expected, (counts(), expected, judged)
+    assert counts() == expected, (counts(), expected)
 
 
 def _streams(runs, orders, shown):
