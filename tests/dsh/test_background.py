@@ -33,7 +33,7 @@ def test_a_background_run_is_a_job_that_its_own_session_steers(dsh, baro):
     assert answered.startswith("The answer was sent.")
     [job] = live.order("jobs", "a")
     assert (job["label"], job["status"]) == ("helpers", "running")
-    [record] = until(lambda: baro.reached("S3"))
+    until(lambda: baro.reached("S3"))
     # The daemon hears of a story a moment after it starts, and until then refuses a message for it.
     client = dsh.sidecar.connect()
     until(
@@ -63,7 +63,8 @@ def test_a_background_run_is_a_job_that_its_own_session_steers(dsh, baro):
     [notice] = until(lambda: live.notices("a"))
     assert "baro succeeded" in notice
     live.until_idle("a")
-    assert record.branch in live.turn("a", call("job_output", job_id="$JOB"))[0]
+    [output] = live.turn("a", call("job_output", job_id="$JOB"))
+    assert all(words in output for words in (f"baro/helpers-{run_id[:6]}", "baro_control can diff"))
 
     live.turn("a", background("doomed"))
     until(lambda: len(baro.reached("S1")) == 2)

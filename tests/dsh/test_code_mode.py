@@ -20,12 +20,18 @@ def program(tool, arguments, **options):
 @on(OLDEST, NEWEST)
 def test_tools_have_types_and_only_a_cancelled_turn_stops_a_run(dsh, baro):
     baro.script(Scenario(hold=["S1"]), when={"quick": Scenario()})
-    dsh.env["DSH_TOOLS_MODE"] = "ptc"
+    # dsh 0.2 runs a program under any other mode only where bubblewrap or Landlock works.
+    dsh.env["DSH_PERMISSION_MODE"] = "danger-full-access"
+    rows = [{"id": "tools", "config": {"mode": "ptc"}}]
+    if dsh.version == OLDEST:
+        rows.append(
+            {"insert": [{"id": "code-runtime", "name": "@deepseek-ai/dsh-code-runtime-worker-thread"}]}
+        )
     writer = {"agentId": "writer", "skills": {"writing": 0.95}, "cost": 0.01, "latencyMs": 1000}
     agents = [writer, writer | {"agentId": "self", "skills": {"chat": 0.5}}]
     live = LiveDsh(
         dsh,
-        {"id": "tools", "config": {"mode": "ptc"}},
+        *rows,
         command=baro.command,
         agents=agents,
         autoOrchestrate=True,

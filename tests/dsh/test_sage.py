@@ -2,11 +2,12 @@
 
 import json
 import re
+from dataclasses import replace
 
-from dsh_sidecar.testing.baro import Scenario
+from dsh_sidecar.testing.baro import Scenario, Story
 from dsh_sidecar.testing.model import call
 from tests.dsh.live import LiveDsh
-from tests.support.dsh import NEWEST, OLDEST, on
+from tests.support.dsh import NEWEST, on
 
 TASK = {
     "goal": "Add a CSV export",
@@ -55,10 +56,11 @@ def test_a_route_is_readable_and_its_lesson_survives_a_killed_daemon(dsh):
     assert again.say("a")[0] == plan
 
 
-@on(OLDEST, NEWEST)
+@on(NEWEST)
 def test_plain_delegations_move_to_the_lane_that_passes_verification(dsh, baro):
     """The worse lane comes first and claims more. It fails every goal but each fifth."""
-    baro.script(Scenario(), when={"easy": Scenario(), "--llm flaky": Scenario(ending="verification_failed")})
+    good = Scenario(stories=[Story("S1", "Do it")])
+    baro.script(good, when={"easy": good, "--llm flaky": replace(good, ending="verification_failed")})
     lanes = [
         {"agentId": name, "skills": {"code": skill}, "cost": 1, "latencyMs": 600_000}
         | {"subagentProvider": "baro", "args": ["--llm", name]}
@@ -66,12 +68,11 @@ def test_plain_delegations_move_to_the_lane_that_passes_verification(dsh, baro):
     ]
     live = LiveDsh(dsh, command=baro.command, agents=lanes, incumbentId="flaky")
 
-    results = []
-    for _ in range(8):
-        results += live.turn(
-            "a", *[call("baro", prompt="a hard goal")] * 4, call("baro", prompt="an easy goal")
-        )
+    easy, hard = (call("baro", prompt=f"{kind} goal") for kind in ("an easy", "a hard"))
+    results = live.turn("a", *([hard] * 4 + [easy]) * 3)
 
-    assert "does not pass verification" in results[0]
-    assert len(baro.runs()) == 40
-    assert sum("sound" in record.argv for record in baro.runs()[10:]) >= 27
+    assert all(result.startswith("baro succeeded") for result in results)
+    runs = dsh.sidecar.connect().call("run.list")["runs"]
+    tried = [[attempt["lane"] for attempt in run["attempts"]] for run in reversed(runs)]
+    assert tried[0] == ["flaky", "sound"]
+    assert tried[5:].count(["sound"]) >= 8

@@ -75,7 +75,7 @@ def summary(run: Run) -> str:
 def status(run: Run) -> str:
     """Of a finished run, its outcome."""
     if run.outcome:
-        footer = f"\nrun_id: {run.run_id}"
+        footer = f"{_review_hint(run)}\nrun_id: {run.run_id}"
         return head_bytes(run.outcome.text, _OUTCOME_BYTES - len(footer)) + footer
     lines = [summary(run)]
     if question := _open_question(run):
@@ -100,7 +100,7 @@ def job_output(run: Run, last_seen: Run | None, cursor: int) -> str:
     lines += [remark for remark in _remarks(run) if remark not in said]
     question = _open_question(run)
     if run.outcome:
-        lines += ["", run.outcome.text]
+        lines += ["", run.outcome.text + _review_hint(run)]
     elif question and not (last_seen and _open_question(last_seen) == question):
         lines.append(_asks(run, question))
     elif run.activity and not (last_seen and last_seen.activity == run.activity):
@@ -115,6 +115,11 @@ def job_end(run: Run, *, announce: bool) -> JobEnd | None:
     verdict = run.outcome.text.partition("\n")[0]
     ending = _JOB_STATUS.get(run.outcome.stop_reason, "failed")
     return JobEnd(ending, f"{verdict} run_id: {run.run_id}", announce)
+
+
+def _review_hint(run: Run) -> str:
+    """The outcome's text names the command line's verbs, which a sandboxed agent cannot use."""
+    return "\nIn dsh, baro_control can diff, land, revise, discard or retry it." * (run.review == "pending")
 
 
 def _remarks(run: Run) -> list[str]:
