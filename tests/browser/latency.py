@@ -17,7 +17,6 @@ from dsh_sidecar.testing.baro import Scenario, Story
 from tests.browser.tab import Tab, open_browser
 from tests.browser.web import Web
 from tests.support.dsh import NEWEST, OLDEST
-from tests.support.repository import make_repository
 
 CHANGES = 20
 CHATTY_RUNS = 10
@@ -52,7 +51,7 @@ def measure(web, tab, label):
 def start_chatty_runs(web):
     web.baro.script(Scenario(hold=["S1"], chatter=20))
     for number in range(CHATTY_RUNS):
-        web.runs.start(f"Chatty {number}", cwd=str(make_repository(web.repo.with_name(f"chatty-{number}"))))
+        web.runs.start(f"Chatty {number}")
         web.record_of(f"Chatty {number}")
 
 

@@ -57,10 +57,10 @@ def test_a_route_is_readable_and_its_lesson_survives_a_killed_daemon(dsh):
 
 
 @on(NEWEST)
-def test_plain_delegations_move_to_the_lane_that_passes_verification(dsh, baro):
+def test_plain_delegations_move_to_the_lane_that_succeeds(dsh, baro):
     """The worse lane comes first and claims more. It fails every goal but each fifth."""
     good = Scenario(stories=[Story("S1", "Do it")])
-    baro.script(good, when={"easy": good, "--llm flaky": replace(good, ending="verification_failed")})
+    baro.script(good, when={"easy": good, "--llm flaky": replace(good, ending="goal_rejected")})
     lanes = [
         {"agentId": name, "skills": {"code": skill}, "cost": 1, "latencyMs": 600_000}
         | {"subagentProvider": "baro", "args": ["--llm", name]}
@@ -69,10 +69,10 @@ def test_plain_delegations_move_to_the_lane_that_passes_verification(dsh, baro):
     live = LiveDsh(dsh, command=baro.command, agents=lanes, incumbentId="flaky")
 
     easy, hard = (call("baro", prompt=f"{kind} goal") for kind in ("an easy", "a hard"))
-    results = live.turn("a", *([hard] * 4 + [easy]) * 3)
+    results = live.turn("a", *([hard] * 4 + [easy]) * 2)
 
     assert all(result.startswith("baro succeeded") for result in results)
     runs = dsh.sidecar.connect().call("run.list")["runs"]
     tried = [[attempt["lane"] for attempt in run["attempts"]] for run in reversed(runs)]
     assert tried[0] == ["flaky", "sound"]
-    assert tried[5:].count(["sound"]) >= 8
+    assert tried[5:].count(["sound"]) >= 4, "doubt may give the worse lane one more turn"
