@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from collections.abc import Mapping
 
-_PATIENCE = 10
+_PATIENCE = 20
 # By default, a build that the kernel kills for its memory stops the whole scope. An older systemd
 # refuses the setting, and does not do that either.
 _SETTINGS: tuple[list[str], ...] = (["--property=OOMPolicy=continue"], [])
@@ -33,9 +33,10 @@ def in_own_scope(argv: list[str], name: str, env: Mapping[str, str]) -> list[str
     for settings in _SETTINGS:
         # A manager can refuse, as it does in a container, and then nothing would start at all.
         with contextlib.suppress(subprocess.SubprocessError, OSError):
-            probe = [*command, *settings, "/bin/true"]
-            subprocess.run(probe, env=env, capture_output=True, timeout=_PATIENCE, check=True)
-            return [*command, *settings, f"--unit=dsh-sidecar-{name}-{os.urandom(3).hex()}", "--", *argv]
+            # Its status would always read as 0 in a process that ignores SIGCHLD.
+            probe = [*command, *settings, "/bin/echo"]
+            if subprocess.run(probe, env=env, capture_output=True, timeout=_PATIENCE).stdout:
+                return [*command, *settings, f"--unit=dsh-sidecar-{name}-{os.urandom(3).hex()}", "--", *argv]
     return argv
 
 

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import socket
 
+import psutil
 import pytest
 
 from tests.faults.support import Gated
@@ -18,6 +20,13 @@ def queue_one_behind_another(runs, **params):
     run_ids = [runs.queue(command=baro.command, **params) for _ in range(2)]
     baro.wait_for_start()
     return baro, run_ids
+
+
+def wait_for_wakings(standby, count):
+    """Each time that it wakes, it may start a daemon."""
+    process = psutil.Process(standby)
+    enough = process.num_ctx_switches().voluntary + count
+    until(lambda: process.num_ctx_switches().voluntary >= enough)
 
 
 def test_a_killed_daemon_comes_back_each_time_and_the_queue_goes_on_with_its_credential(runs):
@@ -73,16 +82,23 @@ def test_after_stop_a_standby_that_keeps_a_credential_starts_no_daemon(runs):
     queue_one_behind_another(runs, env=KEY)
     [standby] = runs.sidecar.standby_pids()
     runs.sidecar.stop()
-
-    def sleeps():
-        with open(f"/proc/{standby}/status") as status:
-            return next(int(line.split()[1]) for line in status if line.startswith("voluntary_ctxt"))
-
-    # After a kill, it would start one the first time that it woke.
-    enough = sleeps() + 4
-    until(lambda: sleeps() >= enough)
+    wait_for_wakings(standby, 4)
     assert not runs.sidecar.pid
     assert not (runs.sidecar.state / "daemon.log").exists()
+
+
+def test_a_service_that_is_slow_to_come_back_is_asked_for_once(runs):
+    queue_one_behind_another(runs)
+    [standby] = runs.sidecar.standby_pids()
+    runs.sidecar.socket.unlink()
+    with socket.socket(socket.AF_UNIX) as as_systemd_would:
+        as_systemd_would.bind(str(runs.sidecar.socket))
+        as_systemd_would.listen()
+        runs.sidecar.kill(comes_back=True)
+        with as_systemd_would.accept()[0]:
+            wait_for_wakings(standby, 2)
+            assert len(psutil.Process(standby).children()) == 1
+            runs.sidecar.reboot()
 
 
 def test_each_busy_spell_has_one_standby_and_an_idle_daemon_has_none(runs):

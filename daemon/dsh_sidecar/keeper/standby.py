@@ -75,7 +75,7 @@ class _Standby:
         while not select.select([self._listener], [], [], self._pause if revive else _FIRST_PAUSE)[0]:
             if time.monotonic() > until or not os.path.exists(self._path):
                 return False
-            if revive:
+            if revive and not _is_starting_one():
                 _start_daemon()
                 self._pause = min(self._pause * 2, _LONGEST_PAUSE)
         return True
@@ -106,6 +106,15 @@ def _start_daemon() -> None:
         os.posix_spawn(sys.executable, [sys.executable, "-P", "-m", "dsh_sidecar", "start"], os.environ)
     except OSError:
         pass  # An upgrade takes the installation away for a moment.
+
+
+def _is_starting_one() -> bool:
+    """On a slow machine, more starters would only take the processor from the daemon that they wait for."""
+    try:
+        os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def main() -> None:
