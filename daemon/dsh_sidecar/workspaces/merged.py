@@ -13,6 +13,10 @@ from dsh_sidecar.workspaces.targets import Target
 # How many of the branch's commits after a base are searched for a squash.
 _COMMITS_SEARCHED = 500
 _FILES_HASHED = 1000
+_ANSWERS_KEPT = 2000
+
+# Each base, work and tip for which the answer was no. Commits never change, and every `status` asks again.
+_not_merged: set[tuple[str, str, str]] = set()
 
 # Each commit's changes, oldest first.
 _History = list[list[Change]]
@@ -21,23 +25,32 @@ _History = list[list[Change]]
 async def merged_runs(repository: Repository, works: Sequence[Work], env: Mapping[str, str]) -> set[str]:
     """The ids of the runs whose work is in the branch that they started from.
 
-    It takes two git calls, and two more for each base that a branch has moved on from.
+    It takes one git call while no branch moves. After a move it takes one more, and two for each base.
     """
     git = repository.git(env)
     refs = {f"refs/heads/{work.base.branch}" for work in works if work.base.branch}
     listing = await git.lines("for-each-ref", "--format=%(objectname) %(refname)", *refs) if refs else []
     tips = {ref.removeprefix("refs/heads/"): tip for tip, ref in (line.split(" ") for line in listing)}
-    changes = await _changes_of(git, works)
+    # Without a branch of its own, work is where the user has put it.
+    is_adrift = any(work.base.branch not in tips for work in works)
+    head = await git.text("rev-parse", "-q", "--verify", "HEAD", ok=(0, 1)) if is_adrift else ""
+    asked = [(work, tips.get(work.base.branch or "", head)) for work in works]
+    asked = [
+        (work, tip)
+        for work, tip in asked
+        if work.base.is_snapshot or (work.base.commit, work.commit, tip) not in _not_merged
+    ]
+    changes = await _changes_of(git, [work for work, _ in asked])
     judge, merged = _Judge(git), set()
-    for work in works:
-        # Without a branch of its own, work is where the user has put it.
-        tip = tips.get(work.base.branch or "") or await git.text(
-            "rev-parse", "-q", "--verify", "HEAD", ok=(0, 1)
-        )
+    for work, tip in asked:
         own = changes.get((work.base.commit, work.commit), [])
         is_applied = work.base.is_snapshot and await _is_in_files(git, own)
         if is_applied or (tip and await judge.is_in(work, own, tip)):
             merged.add(work.run_id)
+        else:
+            _not_merged.add((work.base.commit, work.commit, tip))
+    if len(_not_merged) > _ANSWERS_KEPT:
+        _not_merged.clear()
     return merged
 
 
