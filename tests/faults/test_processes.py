@@ -202,6 +202,20 @@ def test_a_wall_clock_that_jumps_trips_no_limit(runs, tmp_path, hours):
     assert 0 < run["outcome"]["activeMs"] < 300_000
 
 
+def test_the_machine_is_kept_from_idling_where_sleep_may_not_be_blocked(runs, tmp_path):
+    program = tmp_path / "systemd-inhibit"
+    program.write_text(f'#!/bin/sh\ntest "$1" = --what=idle && echo $$ > {tmp_path}/held && exec cat\n')
+    program.chmod(0o755)
+    runs.sidecar.configure(keepAwake=True)
+    baro, held = Gated(runs), tmp_path / "held"
+    runs.start(command=baro.command, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    inhibitor = int(until(lambda: held.exists() and held.read_text()))
+    baro.wait_for_start()
+    assert is_alive(inhibitor)
+    baro.release()
+    until(lambda: not is_alive(inhibitor))
+
+
 def test_a_finished_run_leaves_no_process_or_descriptor_in_the_daemon(runs):
     daemon = psutil.Process(runs.sidecar.pid)
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import subprocess
 from collections import Counter
 from collections.abc import Collection
@@ -10,6 +11,7 @@ import aiosqlite
 from anyio.abc import TaskGroup
 
 from dsh_sidecar.baro.verdict import stop_reason
+from dsh_sidecar.keeper import tree
 from dsh_sidecar.lanes.service import Lanes
 from dsh_sidecar.protocol.runs import Run
 from dsh_sidecar.runs.feed import Feed
@@ -25,7 +27,9 @@ from dsh_sidecar.text import counted
 
 log = logging.getLogger(__name__)
 
-_INHIBIT = ["systemd-inhibit", "--what=sleep:idle", "--who=dsh-sidecar", "--why=Runs are under way", "cat"]
+_INHIBIT = "systemd-inhibit --what={} --who=dsh-sidecar '--why=Runs are under way' cat"
+# Only a user with a local login may block sleep. Anyone may say that the machine is not idle.
+_INHIBITOR = ["/bin/sh", "-c", f"{_INHIBIT.format('sleep:idle')} || {_INHIBIT.format('idle')}"]
 
 
 class Consequences:
@@ -112,17 +116,18 @@ class Consequences:
             )
             try:
                 self._inhibitor = subprocess.Popen(
-                    _INHIBIT,
+                    _INHIBITOR,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     env={**os.environ, "PATH": path},
+                    start_new_session=True,
                 )
             except OSError as error:
                 log.warning("keep_awake.failed", extra={"cause": error.strerror})
         elif self._inhibitor and not is_wanted:
             assert self._inhibitor.stdin
             self._inhibitor.stdin.close()
-            self._inhibitor.terminate()
+            tree.send(-self._inhibitor.pid, signal.SIGTERM)
             self._tasks.start_soon(reap, self._inhibitor)
             self._inhibitor = None
 
