@@ -104,7 +104,7 @@ def after_check(verdict: Verdict, end: ScriptEnd, withheld: Collection[str]) -> 
 
 def on_broken_base(verdict: Verdict) -> Verdict:
     """The goal may have been to mend it, so another lane may still try. But the failure teaches nothing."""
-    return replace(verdict, reason=f"{verdict.reason} The base fails in the same check.", cause="elsewhere")
+    return replace(verdict, reason=f"{verdict.reason} (The base fails in the same check.)", cause="elsewhere")
 
 
 def on_full_disk(verdict: Verdict) -> Verdict:
