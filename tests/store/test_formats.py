@@ -35,6 +35,11 @@ def test_a_stored_state_folder_opens_whole(sidecar, fixture, has_database):
     for run in expected["finished"]:
         assert holds(client.call("run.get", runId=run["runId"]), run)
         assert '"type":"done"' in sidecar.cli("logs", run["runId"], "--json").stdout
+    if "usage" in expected:
+        until = max(run["finishedAt"] for run in expected["finished"])
+        assert holds(client.call("usage.get", by="lane", until=until), expected["usage"])
+        assert client.call("run.get", runId=expected["held"])["goal"] == "Add it later"
+        assert client.call("lane.list")["isPaused"] == has_database
     outcome = client.call("run.wait", runId=expected["live"])["outcome"]
     assert (outcome["classification"], outcome["storiesCompleted"]) == ("interrupted", 2)
     assert "Nobody answered" in outcome["text"]
@@ -46,7 +51,7 @@ def test_a_stored_state_folder_opens_whole(sidecar, fixture, has_database):
 
 
 def test_the_newest_database_format_has_a_fixture(tmp_path):
-    """`python -m tests.fixtures.record NAME` adds one."""
+    """tests/fixtures/record.py adds one."""
     versions = set()
     for fixture in FIXTURES:
         with contextlib.closing(
