@@ -146,6 +146,7 @@ def test_work_that_a_full_disk_keeps_from_coming_home_lands_when_there_is_room(s
         runs.until(run_id, lambda run: run["outcome"] or "room" in run["activity"])
         filler.unlink()
         assert runs.outcome(run_id)["stopReason"] == "completed"
+        until(lambda: runs.call("run.list", state="finished")["runs"])
         assert runs.call("run.land", runId=run_id)["review"] == "landed"
         assert len(list(runs.repo.glob("work-*"))) == 1
         until(lambda: not list(runs.sidecar.state.glob("workspaces/*")))
@@ -169,10 +170,13 @@ def test_an_outcome_that_cannot_be_stored_is_still_told_and_is_stored_later(smal
     runs.baro.script(Scenario(hold=["S3"]))
     run_id = runs.start()
     runs.until(run_id, lambda run: run["progress"]["completed"] == 2)
+    until(lambda: runs.baro.reached("S3"))
     filler = fill(runs.sidecar.state)
     os.kill(runs.sidecar.keeper_pid(run_id), 9)
     told = runs.wait(run_id)
     assert told["outcome"]["classification"] == "interrupted"
+    with pytest.raises(RpcError, match="could not be stored yet"):
+        runs.call("run.discard", runId=run_id)
     filler.unlink()
     until(lambda: runs.call("run.list", state="finished")["runs"])
     runs.sidecar.kill()

@@ -30,6 +30,8 @@ class FinishedRun(NamedTuple):
 class Archive:
     def __init__(self, database: Database) -> None:
         self.database = database
+        # Runs that have finished, though the disk has not yet taken their results.
+        self.unsaved: set[str] = set()
         self._runs = Folder(f"{database.path.parent}/runs")
 
     def folder(self, run_id: str) -> Folder:
@@ -60,6 +62,11 @@ class Archive:
         row = await table.find(self.database, prefix)
         if run := self.finished(row):
             return run
+        if row.run_id in self.unsaved:
+            raise SidecarError(
+                "STORE_UNAVAILABLE",
+                f"Run {row.run_id} has finished, but could not be stored yet. Free some disk space, and try again.",
+            )
         raise SidecarError(
             "RUN_NOT_FINISHED", f"Run {row.run_id} has not finished. Wait for it, or cancel it."
         )

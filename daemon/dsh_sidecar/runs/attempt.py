@@ -21,6 +21,7 @@ from dsh_sidecar.runs.judging import ScriptEnd
 from dsh_sidecar.runs.launcher import as_script
 from dsh_sidecar.runs.lifecycle import Checking, Course, Queued, SettingUp, Turn, Working
 from dsh_sidecar.runs.live import LiveRun
+from dsh_sidecar.runs.obstacles import obstacle_behind
 from dsh_sidecar.runs.records import Snapshot, Trail
 from dsh_sidecar.runs.vault import Vault
 from dsh_sidecar.runs.watch import BaroWatch
@@ -222,6 +223,8 @@ class AttemptSteps:
                 run.course.trail, workspace, run.run_id, self._turn.number, self._launcher.env
             )
         except SidecarError as error:
+            if run.can_wait and not run.stop_cause and obstacle_behind(error):
+                raise
             cause = self._launcher.masker().mask_text(error.message)
             is_there = os.path.isdir(workspace.path)
             trail = replace(run.course.trail, stranded=workspace if is_there else None)

@@ -23,7 +23,10 @@ def obstacle_behind(error: Exception) -> str | None:
     """What to show while the run waits, or None if waiting would not help."""
     if not _is_installed():
         return _GONE.format(prefix=sys.prefix)
-    return FULL_DISK if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT) else None
+    # By its words, since git passes on no number.
+    return (
+        FULL_DISK if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)) else None
+    )
 
 
 def _is_installed() -> bool:

@@ -111,8 +111,10 @@ class Supervisor:
         self._vault.drop(run.run_id)
         run.has_ended.set()
         while not is_saved:
+            self._archive.unsaved.add(run.run_id)
             await anyio.sleep(_RETRY_PAUSE)
             is_saved = await self._save(run, run.course, recorded)
+        self._archive.unsaved.discard(run.run_id)
         del self._runs[run.run_id]
 
     async def _next_course(self, run: LiveRun) -> Course:

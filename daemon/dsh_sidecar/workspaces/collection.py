@@ -1,5 +1,6 @@
 """Brings home all that an attempt made, so that its workspace can go. In a private clone all of it is the attempt's."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -45,8 +46,10 @@ async def collect(workspace: Workspace, run_id: str, attempt: int, env: Mapping[
     await bring_home(workspace, [commit, *extras.values()], env)
     await home.set_refs({f"{prefix}/work": commit} | extras)
     collected = Collected(commit, list(extras), _pushed(final, refs))
-    note.with_suffix(".part").write_bytes(msgspec.json.encode(collected))
-    note.with_suffix(".part").replace(note)
+    # The work is home, and its outcome must not wait for room on this disk.
+    with contextlib.suppress(OSError):
+        note.with_suffix(".part").write_bytes(msgspec.json.encode(collected))
+        note.with_suffix(".part").replace(note)
     return collected
 
 
@@ -66,7 +69,12 @@ async def _made_in(
 ) -> tuple[list[_Ref], dict[str, str]]:
     """The refs that changed, and every branch, stash and leftover under the name that it would have at home."""
     git = Git(workspace.path, env)
-    refs, made = await together(lambda: _changed_refs(git), lambda: _leftovers(workspace, env))
+    try:
+        refs, made = await together(lambda: _changed_refs(git), lambda: _leftovers(workspace, env))
+    except OSError as error:
+        raise SidecarError(
+            "WORKSPACE_FAILED", f"Cannot work in {workspace.path}: {error.strerror}."
+        ) from error
     made |= {
         f"branch/{ref.name.removeprefix(_HEADS)}": ref.commit for ref in refs if ref.name.startswith(_HEADS)
     }
