@@ -16,12 +16,12 @@ from pathlib import Path
 from tests.faults.systemd_guest import image
 from tests.faults.systemd_guest.inside import BOOT_ENDED, BOOTS, CUT_POWER, FAILED, PREFIX
 
-BOOT_LIMIT_SECONDS = 1800
+BOOT_LIMIT_SECONDS = 3600
 
 
 def boot(base, disk, number, console_log):
     """Runs the guest until it powers off or asks for a power cut, and says whether its checks passed."""
-    options = f"root=/dev/vda rw console=ttyS0 quiet panic=-1 systemd.show_status=0 check_boot={number}"
+    options = f"root=/dev/vda rw console=ttyS0 quiet panic=-1 tsc=reliable systemd.show_status=0 check_boot={number}"
     command = [
         *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "1", "-m", "1024"),
         *("-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot"),

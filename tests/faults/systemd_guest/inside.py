@@ -1,5 +1,6 @@
 """Runs in the guest. As root it logs the user in; as the user it checks one promise after another."""
 
+import functools
 import json
 import os
 import re
@@ -9,7 +10,7 @@ import subprocess
 import sys
 import time
 import traceback
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 USER = "zoe"
@@ -24,6 +25,7 @@ CUT_POWER = "cutting the power"
 FAILED = "FAILED"
 
 SERVICE = "dsh-sidecar.service"
+KEY = {"API_KEY": "sk-4f9a7c21d8e3b6054a1f"}
 PYTHON = f"{ENVIRONMENT}/bin/python"
 
 
@@ -67,18 +69,30 @@ def serving_pid():
     return pid
 
 
+@functools.cache
 def baro(name):
     from dsh_sidecar.testing.baro import Scenario, SimulatedBaro
 
     return SimulatedBaro(Path(HOME, name, "bin"), Scenario(hold=["S3"], stubborn=True))
 
 
-def start_run(name):
+def configure(text):
+    config = Path(HOME, ".config/dsh-sidecar/config.toml")
+    config.parent.mkdir(parents=True, exist_ok=True)
+    config.write_text(text)
+
+
+def submit(name, **params):
+    cwd = str(Path(HOME, name, "repository"))
+    call("run.start", **{"goal": name, "label": name, "cwd": cwd, "command": baro(name).command} | params)
+
+
+def start_run(name, **params):
     """A run that has merged two of its three stories, and waits."""
     repository = Path(HOME, name, "repository")
     output("git", "init", str(repository))
     output("git", "-C", str(repository), "commit", "--allow-empty", "-m", "Start")
-    call("run.start", goal=name, label=name, cwd=str(repository), command=baro(name).command)
+    submit(name, **params)
     until(lambda: (run := run_named(name))["progress"]["completed"] == 2 or run["outcome"])
     assert run_named(name)["state"] == "running", run_named(name)
 
@@ -100,7 +114,7 @@ def finish_run(name):
 @contextmanager
 def surviving_run(name):
     """A run and a client that waits for it, both of which must outlast the block."""
-    start_run(name)
+    start_run(name, env=KEY)
     command = [PYTHON, "-m", "dsh_sidecar", "follow", run_named(name)["runId"]]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as follower:
         try:
@@ -118,30 +132,130 @@ def survives(name, disturb):
         before = serving_pid()
         disturb(before)
         until(lambda: service("MainPID") not in ("0", str(before)) and service("ActiveState") == "active")
-        assert serving_pid() != before
+        after = serving_pid()
+    assert serving_pid() == after != before
+    until(lambda: not standbys())
+    assert not output("systemctl", "--user", "list-units", "--plain", "--no-legend", "dsh-sidecar-daemon-*")
     say(f"a run and its follower survive {name}")
 
 
 def was_interrupted(name):
     outcome = call("run.wait", runId=run_named(name)["runId"])["outcome"]
     assert (outcome["classification"], outcome["storiesCompleted"]) == ("interrupted", 2), outcome
-    say(f"{name} gives `interrupted`, with the two stories that had merged")
+    assert outcome["commits"] == 4, outcome
 
 
-def default_kill_mode_loses_a_run():
+def start_queue(name):
+    """A run that nobody waits for, with two stories merged, and one that waits for its place."""
+    configure("maxRuns = 2")
+    start_run(f"attended, {name}")
+    start_run(name, origin={"background": True})
+    submit(name, label=f"queued, {name}", origin={"background": True})
+    assert run_named(f"queued, {name}")["state"] == "queued"
+
+
+def queue_goes_on(name):
+    """Only files are looked at until the work is done, since a call could start the daemon."""
+    until(lambda: len(baro(name).reached("S3")) == 3)
+    baro(name).release("S3")
+    repository = str(Path(HOME, name, "repository"))
+    until(lambda: len(output("git", "-C", repository, "branch", "--list", "baro/*").splitlines()) == 2)
+    first, queued = (call("run.wait", runId=run_named(each)["runId"]) for each in (name, f"queued, {name}"))
+    assert [each["classification"] for each in first["attempts"]] == ["interrupted", "succeeded"], first
+    assert (first["outcome"]["filesChanged"], first["review"], queued["review"]) == (3, "pending", "pending")
+    assert queued["outcome"]["classification"] == "succeeded", queued
+    done = sorted(sorted(record.stories_done) for record in baro(name).runs())
+    assert done == [["S1", "S2"], ["S1", "S2", "S3"], ["S3"]], done
+    was_interrupted(f"attended, {name}")
+    say(f"after {name} the queue goes on from what had merged, and an attended run is `interrupted`")
+
+
+def group_of(pid):
+    return Path("/sys/fs/cgroup" + Path(f"/proc/{pid}/cgroup").read_text().strip().removeprefix("0::"))
+
+
+def kill_group_of(pid):
+    """As systemd-oomd does."""
+    (group_of(pid) / "cgroup.kill").write_text("1")
+
+
+def standbys():
+    return output(
+        "systemctl", "--user", "list-units", "--plain", "--no-legend", "dsh-sidecar-standby-*"
+    ).splitlines()
+
+
+def start_in_a_unit(*settings):
+    """A service that starts the daemon on demand and stays, as dsh does."""
+    output("systemd-run", "--user", "--unit=dsh", "--collect", *settings, "python3", SCRIPT, "be_dsh")
+    return until(daemon_pid)
+
+
+def be_dsh():
+    sidecar("start")
+    signal.pause()
+
+
+def daemon_pid():
+    from dsh_sidecar.protocol.errors import SidecarError
+
+    with suppress(SidecarError):
+        return call("hello")["pid"]
+
+
+def scopes_keep_runs_apart():
+    daemon = start_in_a_unit()
+    start_run("spared", env=KEY)
+    start_run("too large")
+    output("systemctl", "--user", "stop", "dsh")
+    assert daemon_pid() == daemon
+    assert run_named("spared")["state"] == run_named("too large")["state"] == "running"
+    say("stopping the unit that started the daemon ends neither it nor a run")
+
+    kill_group_of(baro("too large").runs()[0].pids["launcher"])
+    was_interrupted("too large")
+    assert (daemon_pid(), run_named("spared")["state"]) == (daemon, "running")
+    say("killing one run's cgroup ends that run alone")
+
+    call("queue.pause")
+    submit("spared", label="held", env=KEY, origin={"background": True})
+    kill_group_of(daemon)
+    until(lambda: daemon_pid() not in (None, daemon))
+    finish_run("spared")
+    call("queue.resume")
+    assert call("run.wait", runId=run_named("held")["runId"])["outcome"]["classification"] == "succeeded"
+    assert baro("spared").runs()[1].env.items() >= KEY.items()
+    until(lambda: not standbys())
+    say("after the daemon's cgroup is killed, the standby brings it back with its credentials")
+    sidecar("stop")
+
+
+def without_scopes_a_run_is_lost():
     """The control: without it, the runs might be surviving for some other reason than ours."""
-    drop_in = Path(HOME, f".config/systemd/user/{SERVICE}.d/kill.conf")
-    drop_in.parent.mkdir()
-    drop_in.write_text("[Service]\nKillMode=control-group\n")
-    output("systemctl", "--user", "daemon-reload")
-    assert findings()["units"] == "failure"
+    Path(HOME, "no manager").mkdir()
+    start_in_a_unit(f"--setenv=XDG_RUNTIME_DIR={HOME}/no manager")
     start_run("control")
-    output("systemctl", "--user", "restart", SERVICE)
-    outcome = call("run.wait", runId=run_named("control")["runId"])["outcome"]
-    assert outcome["stopReason"] != "completed"
-    say(f"with the default KillMode, which doctor fails, a restart gives `{outcome['classification']}`")
-    shutil.rmtree(drop_in.parent)
-    output("systemctl", "--user", "daemon-reload")
+    output("systemctl", "--user", "stop", "dsh")
+    assert not daemon_pid()
+    sidecar("start")
+    was_interrupted("control")
+    say("as a control, with the manager hidden from it, stopping that unit ends the daemon and the run")
+
+
+def is_kept_awake():
+    return "dsh-sidecar" in output("systemd-inhibit", "--list", "--no-pager")
+
+
+def keeps_awake(name):
+    configure("keepAwake = true")
+    assert not is_kept_awake()
+    start_run(name)
+    until(is_kept_awake)
+    print(output("systemd-inhibit", "--list", "--no-pager"))
+    finish_run(name)
+    until(lambda: not is_kept_awake())
+    configure("")
+    say("keepAwake holds an inhibitor while there is work, and not afterwards")
 
 
 def setup_mends(*damage):
@@ -153,16 +267,20 @@ def setup_mends(*damage):
 
 
 def broken_config_is_named():
-    config = Path(HOME, ".config/dsh-sidecar/config.toml")
-    config.parent.mkdir(exist_ok=True)
-    config.write_text("not = toml = at all\n")
+    # systemd gives up after five starts in ten seconds, and the emulated CPU cannot fail that fast.
+    drop_in = Path(HOME, f".config/systemd/user/{SERVICE}.d/slow.conf")
+    drop_in.parent.mkdir()
+    drop_in.write_text("[Unit]\nStartLimitIntervalSec=600\n")
+    output("systemctl", "--user", "daemon-reload")
+    configure("not = toml = at all\n")
     sidecar("stop")
     sidecar("status", ok=(1, 2))  # This one may only see the service fail.
     for verb in ("status", "setup"):
         done = subprocess.run([PYTHON, "-m", "dsh_sidecar", verb], capture_output=True, text=True)
         assert "config.toml" in done.stderr, done
     assert service("ActiveState") == "failed"
-    config.unlink()
+    configure("")
+    shutil.rmtree(drop_in.parent)
     sidecar("setup")
     serving_pid()
     say("a broken config.toml is named, and setup brings the failed service back once it is mended")
@@ -173,11 +291,18 @@ def findings():
     return {finding["check"]: finding["status"] for finding in report["findings"]}
 
 
-def first_login():
+def login_without_linger():
     say(output("systemctl", "--version").splitlines()[0])
     output("git", "config", "--global", "user.name", USER)
     output("git", "config", "--global", "user.email", f"{USER}@example.invalid")
-    sidecar("start")
+    scopes_keep_runs_apart()
+    without_scopes_a_run_is_lost()
+    start_run("no linger")
+
+
+def first_setup():
+    finish_run("no linger")
+    say("without the service or linger, a run that a login started survives its logout")
     with surviving_run("before setup"):
         print(sidecar("setup"))
         serving_pid()
@@ -199,6 +324,7 @@ def first_login():
     time.sleep(75)  # Only time can show that the watchdog leaves a healthy daemon alone.
     assert serving_pid() == healthy
     say("the watchdog leaves an idle daemon alone")
+    keeps_awake("awake")
     start_run("logout")
 
 
@@ -206,35 +332,47 @@ def login_with_linger():
     assert findings()["linger"] == "ok"
     finish_run("logout")
     say("with linger on, a run survives logout")
-    start_run("a reboot")
+    start_queue("a reboot")
 
 
 def after_reboot():
     until(lambda: service("ActiveState") == "active")
     say("the service starts at boot")
-    was_interrupted("a reboot")
-    start_run("a power cut")
+    queue_goes_on("a reboot")
+    start_queue("a power cut")
 
 
 def after_power_cut():
     until(lambda: service("ActiveState") == "active")
-    was_interrupted("a power cut")
+    queue_goes_on("a power cut")
 
-    default_kill_mode_loses_a_run()
     setup_mends("systemctl", "--user", "disable", "--now", "dsh-sidecar.socket")
     setup_mends("sed", "-i", "s/daemon.sock/old.sock/", f"{HOME}/.config/systemd/user/dsh-sidecar.socket")
     say("doctor fails a disabled or stale unit, and setup mends it")
 
     broken_config_is_named()
 
-    start_run("uninstall")
+    start_run("uninstall", env=KEY)
     print(sidecar("uninstall"))
     assert service("LoadState") == "not-found"
     assert not list(Path(HOME, ".config/systemd").rglob("dsh-sidecar*"))
+    until(lambda: not standbys())
+    assert not daemon_pid()
     sidecar("start")
     finish_run("uninstall")
     assert run_named("a reboot")["state"] == "finished"
     say("uninstall removes the units, and keeps the data and a live run")
+    sidecar("stop")
+
+
+def under_a_system_service():
+    until(daemon_pid)
+    start_run("system")
+
+
+def after_the_system_service():
+    finish_run("system")
+    say("a run also outlives a system service that started its daemon")
 
 
 def log_in(checks):
@@ -244,7 +382,9 @@ def log_in(checks):
 
 
 def first_boot():
-    log_in(first_login)
+    log_in(login_without_linger)
+    time.sleep(20)
+    log_in(first_setup)
     output("loginctl", "enable-linger", USER)
     time.sleep(20)  # Without linger, logind would end the user's manager ten seconds after logout.
     log_in(login_with_linger)
@@ -258,7 +398,15 @@ def second_boot():
     signal.pause()
 
 
-BOOTS = [first_boot, second_boot, lambda: log_in(after_power_cut)]
+def third_boot():
+    log_in(after_power_cut)
+    output("systemd-run", "--unit=dsh", f"--uid={USER}", "python3", SCRIPT, "be_dsh")
+    log_in(under_a_system_service)
+    output("systemctl", "stop", "dsh")
+    log_in(after_the_system_service)
+
+
+BOOTS = [first_boot, second_boot, third_boot]
 
 
 def as_root():
