@@ -73,14 +73,14 @@ class Manager(ExitStack):
         until(lambda: str(self.sidecar.socket) in Path("/proc/net/unix").read_text())
 
     def activate(self):
-        return until(self._hello)["pid"]
+        return until(self.connect).call("hello")["pid"]
 
     def next_message(self):
         return self.inbox.recv(100).decode()
 
-    def _hello(self):
+    def connect(self):
         try:
-            return self.sidecar.connect().call("hello")
+            return self.sidecar.connect()
         except ConnectionRefusedError:  # Bound, and about to listen.
             return None
 
@@ -144,11 +144,12 @@ def test_nothing_of_systemds_reaches_a_child_of_the_daemon(sidecar, manager, rep
     assert [name for name in names if name.startswith(("NOTIFY_SOCKET", "LISTEN_", "WATCHDOG_"))] == []
 
 
-def test_a_bad_config_ends_the_daemon_with_the_status_that_is_not_restarted(sidecar, manager):
+def test_a_bad_config_is_told_to_the_waiting_client_and_gives_the_status_that_is_not_restarted(
+    sidecar, manager
+):
     sidecar.configure(maxRuns=0)
     manager.listen()
 
-    with pytest.raises(ConnectionError):
-        manager.activate()
+    assert "config.toml" in until(manager.connect).read()["error"]["message"]
 
     assert manager.process.wait() == 2

@@ -29,6 +29,7 @@ def main() -> int:
     import anyio
 
     from dsh_sidecar.server.daemon import serve
+    from dsh_sidecar.server.listener import turn_away_waiting
     from dsh_sidecar.server.systemd import inherited_listener
 
     is_on_demand = "--on-demand" in sys.argv
@@ -50,7 +51,12 @@ def main() -> int:
                 os.dup2(0, fd)
 
     try:
-        anyio.run(serve, inherited, lambda: report("ready"), backend_options={"use_uvloop": True})
+        anyio.run(
+            serve,
+            inherited and inherited.dup(),
+            lambda: report("ready"),
+            backend_options={"use_uvloop": True},
+        )
     except Exception as raised:
         error = _first_cause(raised)
         if not isinstance(error, SidecarError):
@@ -58,6 +64,8 @@ def main() -> int:
             raise
         log.error("daemon.refused", extra={"code": error.code, "cause": error.message})
         report(f"{error.code}\n{error.message}")
+        if inherited and error.code in _PERMANENT:
+            turn_away_waiting(inherited, error)
         return 2 if error.code in _PERMANENT else 1
     return 0
 

@@ -166,6 +166,15 @@ def _clear(path: str) -> None:
             os.unlink(path)
 
 
+def turn_away_waiting(listening: socket.socket, error: SidecarError) -> None:
+    """For a daemon that cannot start. systemd would start it again for as long as a client waits."""
+    listening.setblocking(False)
+    with contextlib.suppress(OSError):
+        while True:
+            with listening.accept()[0] as client:
+                _turn_away(client, error)
+
+
 def _turn_away(client: socket.socket, error: SidecarError) -> None:
     with contextlib.suppress(OSError):
         client.send(msgspec.json.encode({"jsonrpc": "2.0", "id": None, "error": Fault.of(error)}) + b"\n")

@@ -4,7 +4,6 @@ import functools
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -267,20 +266,13 @@ def setup_mends(*damage):
 
 
 def broken_config_is_named():
-    # systemd gives up after five starts in ten seconds, and the emulated CPU cannot fail that fast.
-    drop_in = Path(HOME, f".config/systemd/user/{SERVICE}.d/slow.conf")
-    drop_in.parent.mkdir()
-    drop_in.write_text("[Unit]\nStartLimitIntervalSec=600\n")
-    output("systemctl", "--user", "daemon-reload")
     configure("not = toml = at all\n")
     sidecar("stop")
-    sidecar("status", ok=(1, 2))  # This one may only see the service fail.
     for verb in ("status", "setup"):
         done = subprocess.run([PYTHON, "-m", "dsh_sidecar", verb], capture_output=True, text=True)
         assert "config.toml" in done.stderr, done
-    assert service("ActiveState") == "failed"
+    until(lambda: service("ActiveState") == "failed")
     configure("")
-    shutil.rmtree(drop_in.parent)
     sidecar("setup")
     serving_pid()
     say("a broken config.toml is named, and setup brings the failed service back once it is mended")
