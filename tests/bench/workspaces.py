@@ -127,8 +127,9 @@ def small(project, rounds):
         project.commit({f"{number}.txt": ""}, attempt.path)
         wait(finish, project, attempt)
     works = [project.work({f"waiting/{number}": ""}) for number in range(30)]
-    project.commit({"other.txt": ""})
-    for _ in range(rounds):
+    for number in range(rounds):
+        # An answer is remembered until the branch moves.
+        project.commit({"other.txt": str(number)})
         with timed("merged"):
             project.call(merged.merged_runs, works)
 
@@ -156,7 +157,7 @@ def main():
         ("`land` of those, a merge, with no check", "merge", "`git merge`", "git merge"),
         ("20 files: fix the base and make a workspace", "start", "", ""),
         ("20 files: collect, publish, land and remove", "finish", "", ""),
-        ("20 files: ask whether 30 runs were merged by hand", "merged", "", ""),
+        ("20 files: ask whether 30 runs were merged by hand, after a commit", "merged", "", ""),
     ]:  # fmt: skip
         other = f"{ms(theirs):,.0f} | {ms(ours) / ms(theirs):.2f}" if theirs else " | "
         print(f"| {measure} | {ms(ours):,.0f} | {beside} | {other} |")
