@@ -93,13 +93,16 @@ def test_a_run_whose_repository_was_deleted_does_not_count_against_its_lane(runs
     assert runs.call("sage.stats")["revision"] == 0
 
 
-@pytest.mark.parametrize(("base_is_broken", "lessons"), [(False, {("baro", "code"): 1}), (True, {})])
-def test_a_failed_check_teaches_only_if_the_base_passes_it(runs, base_is_broken, lessons):
-    runs.baro.script(Scenario(stories=[Story("S1", "Break it", files={"broken": "yes"})]))
-    outcome = runs.outcome(runs.start(check="false" if base_is_broken else "test ! -e broken"))
+@pytest.mark.parametrize(
+    ("check", "base_is_broken"),
+    [("test ! -e broken", False), ("sh ./broken", False), ("false", True), ("no-such-tool", True)],
+)
+def test_a_failed_check_teaches_unless_the_base_fails_it_too(runs, check, base_is_broken):
+    runs.baro.script(Scenario(stories=[Story("S1", "Break it", files={"broken": "exit 1"})]))
+    outcome = runs.outcome(runs.start(check=check))
     assert outcome["classification"] == "verification_failed"
     assert ("The base fails" in outcome["reason"]) == base_is_broken
-    assert counts(runs.sidecar.connect()) == lessons
+    assert counts(runs.sidecar.connect()) == ({} if base_is_broken else {("baro", "code"): 1})
 
 
 def test_a_pass_that_the_user_finds_wrong_becomes_a_failure_once(runs):

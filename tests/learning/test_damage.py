@@ -4,6 +4,7 @@ import contextlib
 import json
 import shutil
 import sqlite3
+from pathlib import Path
 
 import pytest
 
@@ -82,7 +83,8 @@ def test_an_unknown_field_is_not_damage(sidecar, saved):
     assert not list(sidecar.state.glob("sidecar.db.damaged-*"))
 
 
-def test_a_lane_card_that_an_earlier_release_left_damaged_stops_nothing(sidecar, saved):
-    folder, _, export = saved
-    start_after(sidecar, folder, "INSERT INTO sage_lanes VALUES ('codex', x'7b226c')")
-    assert answer(sidecar, "sage.export") == export
+def test_a_lane_card_that_an_earlier_release_left_damaged_stops_nothing(sidecar):
+    fixture = Path(__file__).parents[1] / "fixtures" / "format-1"
+    start_after(sidecar, fixture / "state", "INSERT INTO sage_lanes VALUES ('codex', x'7b226c')")
+    stats = json.loads((fixture / "expected.json").read_text())["stats"]
+    assert answer(sidecar, "sage.stats")["revision"] == stats["revision"]

@@ -87,7 +87,8 @@ def test_a_key_typed_as_an_answer_or_a_message_is_kept_nowhere(runs):
     run_id = runs.start(env={"SHOP_KEY": KEY})
     runs.until(run_id, lambda run: run["question"])
     replies = [runs.call("run.answer", runId=run_id, text=f"Use {KEY} or {TOKEN}")]
-    runs.until(run_id, lambda run: runs.baro.reached("S1") and run["stories"][0]["state"] == "running")
+    runs.until(run_id, lambda run: [story["state"] for story in run["stories"]] == ["running"])
+    until(lambda: runs.baro.reached("S1"))
     replies.append(runs.call("run.send", runId=run_id, storyId="S1", text=f"Or {KEY} and {TOKEN}"))
     runs.until(run_id, lambda run: b"Or [masked] and [masked]" in runs.stream(run_id))
     assert_nowhere(KEY, runs, replies)

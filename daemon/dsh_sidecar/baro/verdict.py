@@ -34,6 +34,7 @@ class Verdict(Stored):
     missing_env: list[str] = field(default_factory=list)
     # What verification ran, for a shell in baro's working directory.
     checks: list[str] = field(default_factory=list)
+    failed_checks: list[str] = field(default_factory=list)
     # baro could not prove the whole goal, whatever else went wrong.
     is_goal_open: bool = False
     pushed: bool = False
@@ -216,6 +217,7 @@ def _reported(state: Folded, done: Done) -> Verdict:
         hint="Split the goal into smaller ones." if classification == "token_ceiling" else None,
         abort_code=done.abort_code,
         checks=checks.shell_commands(ran),
+        failed_checks=checks.shell_commands(check for check in ran if check.status == "failed"),
         is_goal_open=bool(re.search(_UNSATISFIED, done.abort_reason)),
     )
 

@@ -152,7 +152,7 @@ class AttemptSteps:
     async def check(self, state: Checking) -> Course:
         verdict, workspace, base = state.verdict, state.workspace, self._run.course.trail.base
         assert base
-        failed = as_script(verdict.checks, workspace.repository.subdirectory)
+        failed = as_script(verdict.failed_checks, workspace.repository.subdirectory)
         if self._settings.check and judging.is_checkable(verdict):
             failed = self._settings.check
             end = await self._script(CHECK, failed, workspace, state.commit)
@@ -160,9 +160,9 @@ class AttemptSteps:
             if self._lacks_credentials and not end.has_passed:
                 verdict = judging.stopped("interrupted", "and `check` failed without the run's credentials")
         if verdict.classification == "verification_failed" and verdict.cause == "work":
-            end = await self._script(BASE_CHECK, failed, workspace, base.commit)
-            if not end.has_passed and not end.stopped:
-                verdict = judging.on_broken_base(verdict)
+            verdict = judging.after_base_check(
+                verdict, await self._script(BASE_CHECK, failed, workspace, base.commit)
+            )
         return close_attempt(self._run, self._turn, verdict, spent=state.spent, commit=state.commit)
 
     async def _start_baro(self, workspace: Workspace, job: Job) -> Course | None:
@@ -247,7 +247,7 @@ class AttemptSteps:
     def _has_something_to_check(self, verdict: Verdict) -> bool:
         """A failure is tried on the base too, since a base that was already broken says nothing of the lane."""
         if verdict.classification == "verification_failed":
-            return verdict.cause == "work" and bool(verdict.checks)
+            return verdict.cause == "work" and bool(verdict.failed_checks)
         return bool(self._settings.check) and judging.is_checkable(verdict)
 
     async def _script(

@@ -1,5 +1,6 @@
 """Our own word on an attempt, beside baro's: what `setup` and `check` showed, and what follows from a verdict."""
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -16,6 +17,10 @@ from dsh_sidecar.text import counted, duration, one_line, plain, tail_bytes
 _FAILED_WORK = (
     *("verification_failed", "goal_rejected", "stories_failed", "planning_failed"),
     *("token_ceiling", "failed", "no_result"),
+)
+# How a test command fails on a base that lacks the tests, because the run itself added them.
+_NOTHING_TO_RUN = (
+    r"(?i)ENOENT|no such file|not found|could not find|missing script|no tests? (ran|target)|no rule to make"
 )
 _STOPS: dict[StopCause, tuple[Classification, str]] = {
     "cancelled": ("cancelled", "The run was cancelled"),
@@ -102,8 +107,12 @@ def after_check(verdict: Verdict, end: ScriptEnd, withheld: Collection[str]) -> 
     )
 
 
-def on_broken_base(verdict: Verdict) -> Verdict:
-    """The goal may have been to mend it, so another lane may still try. But the failure teaches nothing."""
+def after_base_check(verdict: Verdict, end: ScriptEnd) -> Verdict:
+    """A failure on a broken base teaches nothing. The goal may be to mend it, so another lane may still try."""
+    said = "\n".join(verdict.details)
+    has_new_tests = re.search(_NOTHING_TO_RUN, end.output) and not re.search(_NOTHING_TO_RUN, said)
+    if end.has_passed or end.stopped or has_new_tests:
+        return verdict
     return replace(verdict, reason=f"{verdict.reason} (The base fails in the same check.)", cause="elsewhere")
 
 
