@@ -1,5 +1,6 @@
 """A run's environment through the daemon, and that no credential is left anywhere."""
 
+import contextlib
 import json
 
 import psutil
@@ -8,6 +9,7 @@ import pytest
 from dsh_sidecar.testing.baro import Echo, Scenario, Story
 from tests.support.baros import add_remote, commit_files, on_baros
 from tests.support.sidecar import RpcError
+from tests.support.waiting import until
 
 ONE = [Story("S1", "Add one")]
 KEY = "9fK2x7Qx81LmZp04TtYv"
@@ -21,7 +23,8 @@ for (const name of %s)
 def assert_nowhere(secret, runs, *replies):
     assert secret not in json.dumps(replies) + runs.sidecar.log()
     for process in psutil.Process(runs.sidecar.pid).children(recursive=True):
-        assert secret not in str(process.as_dict(["cmdline"]))
+        with contextlib.suppress(psutil.NoSuchProcess):
+            assert secret not in str(process.as_dict(["cmdline"]))
     files = [path for path in runs.sidecar.state.rglob("*") if path.is_file()]
     assert [path for path in files if secret.encode() in path.read_bytes()] == []
 
