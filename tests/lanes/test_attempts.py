@@ -99,3 +99,14 @@ def test_retrying_a_failed_chain_keeps_each_goal_after_the_one_that_it_needs(run
     second, first = (runs.wait(run["runId"]) for run in runs.call("run.list", limit=2)["runs"])
     assert (second["goal"], second["outcome"]["classification"]) == ("Second", "succeeded")
     assert second["base"]["commit"] == git(runs.repo, "rev-parse", first["outcome"]["branch"])
+
+
+def test_a_pass_that_changed_nothing_does_not_land_the_failed_work_before_it(two_lanes):
+    runs, base = two_lanes, git(two_lanes.repo, "rev-parse", "HEAD")
+    runs.configure(
+        lanes={"first": {}, "idle": {"command": runs.program("emit(**DONE)")}}, command=runs.baro.command
+    )
+    runs.baro.script(FAILS)
+    run = runs.wait(runs.start(command=None))
+    assert endings(run) == ["verification_failed", "succeeded"]
+    assert (run["review"], run["outcome"]["files"], git(runs.repo, "rev-parse", "HEAD")) == (None, [], base)

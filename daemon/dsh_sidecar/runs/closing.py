@@ -11,7 +11,7 @@ from dsh_sidecar.protocol.runs import Attempt, Usage
 from dsh_sidecar.runs import snapshots
 from dsh_sidecar.runs.folder import Folder
 from dsh_sidecar.runs.jobs import KeeperStatus
-from dsh_sidecar.runs.judging import fate_of
+from dsh_sidecar.runs.judging import fate_of, is_checkable
 from dsh_sidecar.runs.lifecycle import Concluding, Course, Queued, Spent, Turn
 from dsh_sidecar.runs.live import LiveRun
 from dsh_sidecar.runs.records import ClosedAttempt, Merged, Snapshot, Trail
@@ -46,6 +46,9 @@ def close_attempt(
         trail = replace(trail, merged=None)
     elif commit and merged:
         trail = replace(trail, merged=Merged(commit, merged))
+    # A pass that changed nothing must not vouch for the work of an earlier attempt.
+    if is_checkable(verdict) and trail.changes and trail.changes.commit != commit:
+        trail = replace(trail, changes=None)
     trail = replace(trail, attempts=[*trail.attempts, closed], verdict=verdict)
 
     is_spent = trail.spent_usd >= (settings.max_cost_usd or 1e18) or trail.spent_ms >= (
