@@ -93,12 +93,28 @@ def test_a_lost_login_holds_the_queue_tells_a_person_once_and_resume_takes_a_new
     runs.baro.script([Scenario(ending="not_logged_in"), ONE])
     ids = [runs.queue(env={"API_KEY": SECRET}) for _ in range(3)]
     assert [held(runs, run_id, "login")["hold"]["until"] for run_id in ids] == [None] * 3
-    runs.call("queue.resume", env={"API_KEY": "the-new-key-123", "OTHER_KEY": "never-asked-for"})
+    runs.call("queue.resume", env={"API_KEY": "the-new-key-123"})
     assert [runs.outcome(run_id)["classification"] for run_id in ids] == ["succeeded"] * 3
-    env = runs.baro.runs()[-1].env
-    assert (env["API_KEY"], "OTHER_KEY" in env) == ("the-new-key-123", False)
+    assert runs.baro.runs()[-1].env["API_KEY"] == "the-new-key-123"
     until(lambda: heard().total() == 5)
     assert heard() == {"held": 1, "finished": 3, "drained": 1}
+
+
+def test_a_queue_that_lacked_a_withheld_key_names_it_and_takes_it_once_it_is_passed(runs):
+    runs.baro.script([Scenario(ending="not_logged_in"), ONE])
+    shell = {"ANTHROPIC_API_KEY": SECRET, "OTHER_KEY": "for-something-else"}
+    started = runs.sidecar.cli(
+        "run", "--detach", "--command", runs.baro.command, "Go", cwd=runs.repo, env=shell
+    )
+    run_id = started.stdout.strip()
+    assert "did not get ANTHROPIC_API_KEY" in held(runs, run_id, "login")["hold"]["text"]
+    runs.sidecar.configure(passEnv=["ANTHROPIC_*"])
+    runs.sidecar.cli("resume", env=shell)
+    assert runs.outcome(run_id)["classification"] == "succeeded"
+    assert {name: runs.baro.runs()[-1].env.get(name) for name in shell} == {
+        "ANTHROPIC_API_KEY": SECRET,
+        "OTHER_KEY": None,
+    }
 
 
 def test_a_paused_queue_stays_paused_through_a_restart_and_a_held_run_can_be_cancelled(runs):
@@ -109,8 +125,9 @@ def test_a_paused_queue_stays_paused_through_a_restart_and_a_held_run_can_be_can
     assert runs.get(kept)["hold"]["reason"] == "paused"
     assert runs.call("run.cancel", runId=dropped)["outcome"]["classification"] == "cancelled"
     assert runs.outcome(runs.start())["classification"] == "succeeded"
-    runs.call("queue.resume")
+    runs.call("queue.resume", env={"API_KEY": SECRET})
     assert runs.outcome(kept)["classification"] == "succeeded"
+    assert "API_KEY" not in runs.baro.runs()[-1].env
 
 
 def test_queued_runs_need_no_process_of_their_own(runs):

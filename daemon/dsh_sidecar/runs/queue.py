@@ -4,7 +4,9 @@ import itertools
 from collections.abc import Callable, Collection
 
 import anyio
+from msgspec.structs import replace
 
+from dsh_sidecar.baro.verdict import Verdict
 from dsh_sidecar.clock import now_ms
 from dsh_sidecar.lanes.next_move import lanes_left
 from dsh_sidecar.lanes.openings import Option, open_lanes
@@ -43,7 +45,7 @@ class Queue:
         waiting = [run for run in self._runs if isinstance(run.course.state, Queued) and not run.turn]
         for run in waiting:
             opening = self.opening(run, turns, now)
-            hold = opening if isinstance(opening, Hold) else None
+            hold = _with_hint(opening, run.course.trail.verdict) if isinstance(opening, Hold) else None
             if isinstance(opening, list) and opening and len(turns) < self._config.value.max_runs:
                 turns.append(self._turn(run, opening, turns, now))
                 run.grant(turns[-1])
@@ -97,3 +99,9 @@ class Queue:
         slots = {turn.slot for turn in turns}
         slot = next(number for number in itertools.count(1) if number not in slots)
         return Turn(len(trail.attempts) + 1, choice.lane, reason, slot, now)
+
+
+def _with_hint(hold: Hold, verdict: Verdict | None) -> Hold:
+    """A login that failed may have needed a key that was withheld."""
+    is_about_a_key = hold.reason == "login" and verdict and verdict.missing_env
+    return replace(hold, text=f"{hold.text} {verdict.hint}") if verdict and is_about_a_key else hold
