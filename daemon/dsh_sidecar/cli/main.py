@@ -1,5 +1,6 @@
 """The entry point. It loads as little as it can, because start-up is most of a command's cost."""
 
+import gc
 import io
 import os
 import sys
@@ -12,10 +13,13 @@ def main() -> None:
     if sys.platform != "linux":
         sys.exit("dsh-sidecar runs on Linux only: it needs Linux's subreapers and /proc to leave no orphan.")
     _mend_standard_streams()
+    # Nearly all of a command's objects come from imports. Searching them for garbage took a fifth of its time.
+    gc.set_threshold(100_000)
     try:
         try:
             _dispatch(sys.argv[1:])
         finally:
+            gc.freeze()
             sys.stdout.flush()
     except KeyboardInterrupt:
         sys.exit(130)
