@@ -62,7 +62,7 @@ class Masker:
     def _shapes_matching(self, block: bytes) -> list[Pattern[bytes]]:
         # Fifty searches of each block would cost ten times all else that we do with it.
         words = _long_words(block).decode()
-        shapes = [shape for sign, shape in self._rules["tokens"] if sign in words]
+        shapes = [shape for sign, shape in self._rules["tokens"] if sign in words] if words else []
         shapes += [shape for sign, shape, rare in self._rules["shapes"] if _is_near(block, rare, sign)]
         if not shapes:
             return []

@@ -34,7 +34,7 @@ _SHUTDOWN_PAUSE = 1
 
 
 class AttemptSteps:
-    """`on_change` is called when the run shows something new."""
+    """`on_progress` is called when baro shows something new."""
 
     def __init__(
         self,
@@ -43,14 +43,14 @@ class AttemptSteps:
         lanes: Lanes,
         vault: Vault,
         config: Config,
-        on_change: Callable[[], None],
+        on_progress: Callable[[], None],
     ) -> None:
         self._run = run
         self._request = run.request
         self._turn = turn
         self._lanes = lanes
         self._config = config
-        self._on_change = on_change
+        self._on_progress = on_progress
         self._folder = run.folder.of_attempt(turn.number)
         self._settings = run.request.settings(turn.lane)
         self._launcher = run.launcher(vault, turn.lane)
@@ -133,7 +133,7 @@ class AttemptSteps:
             while await watch.wait_for_change():
                 if watch.state.progress().completed:
                     await self._lanes.proved_open(self._turn.lane, began_at=self._turn.began_at)
-                self._on_change()
+                self._on_progress()
             status = await watch.job.wait()
         verdict, snapshot = self._judge(watch, status, workspace)
         await self._tell_lanes(verdict)

@@ -60,14 +60,21 @@ class Consequences:
         has_completed = stop_reason(attempt.taught.classification) == "completed"
         await self._lanes.learn(tx, attempt.taught, request.cwd, has_completed=has_completed)
 
+    def progressed(self, run: LiveRun) -> None:
+        self._feed.changed(run.run_id, lambda: live_view(run))
+        question = run.watch.question() if run.watch else None
+        if question and self._told_questions.get(run.run_id) != question.id:
+            self._told_questions[run.run_id] = question.id
+            self._notify("question", run, live_view(run), question.text)
+
     def changed(self, run: LiveRun) -> None:
         unfinished = [each for each in self._runs if not isinstance(each.course.state, Finished)]
         if isinstance(run.course.state, Finished):
             self._finished(run, is_last=not unfinished)
         else:
-            self._feed.changed(run.run_id, lambda: live_view(run))
+            self.progressed(run)
             self._was_a_queue |= run.request.origin.background or len(unfinished) > 1
-            self._tell_what_it_needs(run, unfinished)
+            self._tell_of_hold(run, unfinished)
         # Work that waits for a person is no reason to stay awake.
         self._keep_awake(self._config.value.keep_awake and not all(map(_needs_a_person, unfinished)))
 
@@ -91,11 +98,7 @@ class Consequences:
             self._endings, self._was_a_queue = Counter(), False
         self._tasks.start_soon(self._retention.apply_if_due)
 
-    def _tell_what_it_needs(self, run: LiveRun, unfinished: list[LiveRun]) -> None:
-        question = run.watch.question() if run.watch else None
-        if question and self._told_questions.get(run.run_id) != question.id:
-            self._told_questions[run.run_id] = question.id
-            self._notify("question", run, live_view(run), question.text)
+    def _tell_of_hold(self, run: LiveRun, unfinished: list[LiveRun]) -> None:
         # One cause is told once, however many runs it holds.
         holds = {
             (each.hold.reason, *each.hold.names) for each in unfinished if each.hold and _needs_a_person(each)

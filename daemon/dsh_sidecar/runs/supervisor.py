@@ -54,7 +54,10 @@ class Observer(Protocol):
         """Called inside the transaction that stores an attempt's end, and so exactly once for each."""
 
     def changed(self, run: LiveRun) -> None:
-        """Called after that, and whenever else the run shows something new."""
+        """Called after that, and whenever else its state or its hold changes."""
+
+    def progressed(self, run: LiveRun) -> None:
+        """Called several times a second while baro prints, so it must not look at the other runs."""
 
 
 class Supervisor:
@@ -158,9 +161,11 @@ class Supervisor:
         return await conclude(run, self._vault)
 
     def _attempt(self, run: LiveRun, state: Attempting) -> AttemptSteps:
-        return AttemptSteps(
-            run, state.turn, self._lanes, self._vault, self._config.value, lambda: self._tell(run)
-        )
+        def on_progress() -> None:
+            with _logged(run):
+                self._observer.progressed(run)
+
+        return AttemptSteps(run, state.turn, self._lanes, self._vault, self._config.value, on_progress)
 
     async def _wait_for_turn(self, run: LiveRun) -> Course:
         await run.wait_for_turn()
