@@ -22,8 +22,7 @@ _LEAST_ROOM = 256 * 1024
 _WAKE_INTERVAL = 0.2
 # How often a full disk is tried again, and the run's folder is looked for.
 _LOOK_INTERVAL = 1.0
-# In a burst of small writes, a short pause lets one read take many lines.
-_BURST_PAUSE = 0.002
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.1
 
 
 class Keeper:
@@ -62,7 +61,8 @@ class Keeper:
         self._is_over = False
         self._status: dict[str, int | str] = {"format": contract.FORMAT, "pid": os.getpid()}
         self._published: dict[str, int | str] = {}
-        self._started = self._last_read = self._last_wake = self._next_look = 0.0
+        self._started = self._next_read = self._last_wake = self._next_look = 0.0
+        self._pause = _SHORTEST_PAUSE
         self._deadline: float | None = None
         self._has_news = False
 
@@ -103,15 +103,17 @@ class Keeper:
         now = time.monotonic()
         if self._has_news and now >= self._last_wake + _WAKE_INTERVAL:
             self._wake_daemon(now)
+        is_pausing = now < self._next_read
         times = [
             self._deadline,
+            self._next_read if is_pausing else None,
             self._program.next_step_at if self._program else None,
             self._last_wake + _WAKE_INTERVAL if self._has_news else None,
             self._next_look,
         ]
         due = min([at for at in times if at is not None])
         poll = select.poll()
-        for fd in (self._control, self._signals, *self._outputs):
+        for fd in (self._control, self._signals, *(() if is_pausing else self._outputs)):
             poll.register(fd, select.POLLIN)
         if self._program and self._program.unsent and self._program.stdin is not None:
             poll.register(self._program.stdin, select.POLLOUT)
@@ -172,11 +174,12 @@ class Keeper:
             self._is_over = True
 
     def _relay(self, fd: int) -> None:
-        size = self._read(fd)
+        """Pauses after a small read, longer while the trickle lasts, so that one read takes many lines."""
+        is_small = 0 < self._read(fd) < _READ_BYTES // 4
         now = time.monotonic()
-        if 0 < size < _READ_BYTES // 4 and now - self._last_read < _BURST_PAUSE:
-            select.poll().poll(_BURST_PAUSE * 1000)
-        self._last_read = time.monotonic()
+        is_trickle = is_small and now - self._next_read < _LONGEST_PAUSE
+        self._pause = min(self._pause * 2, _LONGEST_PAUSE) if is_trickle else _SHORTEST_PAUSE
+        self._next_read = now + self._pause if is_trickle else now
 
     def _read(self, fd: int) -> int:
         try:
