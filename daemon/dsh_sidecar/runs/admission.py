@@ -7,9 +7,11 @@ discards `admitting` rows.
 
 import contextlib
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import msgspec
 
+from dsh_sidecar.git.command import together
 from dsh_sidecar.git.repository import open_repository
 from dsh_sidecar.keeper import contract
 from dsh_sidecar.protocol.errors import SidecarError
@@ -32,9 +34,11 @@ Beginning = Callable[[Proposal], Awaitable[Course]]
 
 async def from_its_base(proposal: Proposal) -> Course:
     repository = proposal.repository
-    base = await fix_base(repository, proposal.request.run_id, proposal.base, proposal.env)
-    is_counted = proposal.base == "head" and is_quick_to_count(repository)
-    warnings = await uncommitted_changes(repository, proposal.env) if is_counted else []
+    fix = partial(fix_base, repository, proposal.request.run_id, proposal.base, proposal.env)
+    if proposal.base == "head" and is_quick_to_count(repository):
+        base, warnings = await together(fix, partial(uncommitted_changes, repository, proposal.env))
+    else:
+        base, warnings = await fix(), []
     return Course(Queued(), Trail(base), Snapshot(warnings=warnings))
 
 
