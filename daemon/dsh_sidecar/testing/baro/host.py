@@ -30,6 +30,11 @@ class Host:
     answered: list[tuple[object, object]] = field(default_factory=list)
     _unread: bytes = b""
 
+    @property
+    def temporary_folder(self) -> Path:
+        """baro falls back on /tmp, where its folder belongs to whichever user ran it first."""
+        return Path(os.environ.get("TMPDIR") or self.folder)
+
     def emit(self, event_type: str, **fields: object) -> None:
         stamp = {} if event_type.startswith("conversation_") else {"ts": timestamp()}
         event = {"type": event_type, **stamp, **fields}

@@ -31,7 +31,7 @@ class Integration:
         self.tree = self.checkout
         self.run_id = os.environ.get("BARO_RUN_ID") or f"run-progressive-{os.urandom(8).hex()}"
         self.state = Path.home() / ".baro" / "runs"
-        self.worktrees = temporary_folder() / "baro-worktrees" / self.run_id
+        self.worktrees = host.temporary_folder / "baro-worktrees" / self.run_id
         self.plan_file = self.checkout / "prd.json"
         self.branch = ""
         self.base = ""
@@ -116,10 +116,6 @@ class Integration:
 
     def _branch_of(self, story: Story) -> str:
         return f"baro-wt/{self.run_id}/{_name_of(story)}"
-
-
-def temporary_folder() -> Path:
-    return Path(os.environ.get("TMPDIR") or "/tmp")
 
 
 def _name_of(story: Story) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from dsh_sidecar.testing.baro.endings import Verdict
 from dsh_sidecar.testing.baro.git import ask_git, git
 from dsh_sidecar.testing.baro.host import Host
-from dsh_sidecar.testing.baro.integration import Integration, temporary_folder
+from dsh_sidecar.testing.baro.integration import Integration
 from dsh_sidecar.testing.baro.scenario import Story
 from dsh_sidecar.testing.baro.work import slug
 
@@ -19,7 +19,7 @@ class NewerIntegration(Integration):
         super().__init__(host)
         self.run_id = f"run-{os.getpid()}"
         self.state = Path(os.environ.get("BARO_HOME") or Path.home() / ".baro") / "runs"
-        self.worktrees = temporary_folder() / "baro-worktrees.noindex" / self.run_id
+        self.worktrees = host.temporary_folder / "baro-worktrees.noindex" / self.run_id
         self.tree = self.worktrees / "__run"
         self.plan_file = self.state / self.run_id / "prd.json"
         self._users_branch = ask_git(self.checkout, "branch", "--show-current")
