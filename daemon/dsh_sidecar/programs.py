@@ -8,7 +8,6 @@ import contextlib
 import os
 import signal
 import subprocess
-import time
 from collections.abc import Container, Mapping, Sequence
 from contextvars import ContextVar
 from typing import IO, NamedTuple
@@ -20,9 +19,7 @@ from dsh_sidecar.keeper import tree
 # Of the user on whose behalf this task works. Files that git makes in their checkout get it.
 UMASK: ContextVar[int] = ContextVar("umask", default=0o022)
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.00005, 0.2
-# The event loop sleeps whole milliseconds, and a git command takes only two. So shorter pauses block the loop.
-_TIMER_TICK = 0.0005
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.2
 # Time for a program to remove its lock files.
 _GRACE = 2
 _STDERR_BYTES = 16_384
@@ -109,10 +106,7 @@ async def wait_exited(child: int) -> None:
     """For a child that has closed its output or been killed, and so is a moment from exiting."""
     pause = _FIRST_PAUSE
     while not os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):  # noqa: ASYNC222 - WNOHANG
-        if pause < _TIMER_TICK:
-            time.sleep(pause)  # noqa: ASYNC251
-        else:
-            await anyio.sleep(pause)
+        await anyio.sleep(pause)
         pause = min(pause * 2, _LONGEST_PAUSE)
 
 
