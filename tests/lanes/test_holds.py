@@ -7,6 +7,7 @@ from collections import Counter
 import psutil
 import pytest
 
+from dsh_sidecar.keeper import contract
 from dsh_sidecar.testing.baro import Scenario, Story
 from tests.support.repository import git, make_repository
 from tests.support.sidecar import RpcError
@@ -151,6 +152,19 @@ def test_after_a_reboot_a_run_goes_on_but_one_with_a_credential_waits_for_it(run
     assert runs.sidecar.cli("resume", env={"API_KEY": SECRET}).returncode == 0
     assert runs.outcome(keyed)["classification"] == "succeeded"
     assert runs.baro.runs()[-1].env["API_KEY"] == SECRET
+
+
+def test_a_merge_whose_line_a_power_cut_took_is_not_done_again(runs):
+    runs.baro.script([Scenario(stories=chain(), hold=["S3"]), Scenario(stories=chain())])
+    run_id = runs.queue()
+    runs.until(run_id, lambda run: run["progress"]["completed"] == 2)
+    runs.sidecar.reboot()
+    stream = runs.sidecar.state / "runs" / run_id / contract.STREAM
+    first_merge = stream.read_text().index('"story_merged"')
+    stream.write_text(stream.read_text()[:first_merge])
+    runs.sidecar.start()
+    assert len(runs.outcome(run_id)["files"]) == 3
+    assert runs.baro.runs()[-1].stories_done == ["S3"]
 
 
 def test_an_attended_run_ends_with_the_boot_that_it_was_started_in(runs):

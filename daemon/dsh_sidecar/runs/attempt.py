@@ -15,7 +15,7 @@ from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.runs import judging, left_out, snapshots
 from dsh_sidecar.runs.baro_launch import baro_orders, baro_run_id
 from dsh_sidecar.runs.closing import BASE_CHECK, CHECK, SETUP, close_attempt, time_left_ms
-from dsh_sidecar.runs.homecoming import bring_home, workspace_path
+from dsh_sidecar.runs.homecoming import bring_home, stories_merged, workspace_path
 from dsh_sidecar.runs.jobs import Job, KeeperStatus
 from dsh_sidecar.runs.judging import ScriptEnd
 from dsh_sidecar.runs.launcher import as_script
@@ -140,6 +140,13 @@ class AttemptSteps:
         trail, commit = run.course.trail, None
         if workspace:
             trail, commit, verdict = await self._bring_home(workspace, verdict)
+        if workspace and commit and status.stopped == "interrupted":
+            # A power cut can take the last lines of the stream, and leave the merges that they told of.
+            for story_id in await stories_merged(workspace, commit, self._launcher.env) & {
+                *watch.state.stories
+            }:
+                watch.state.stories[story_id].state = "merged"
+            snapshot = replace(self._snapshot(watch), baro_log_path=snapshot.baro_log_path)
         spent = watch.spent()
         if workspace and commit and self._has_something_to_check(verdict):
             return run.course.moved(Checking(self._turn, workspace, commit, verdict, spent), trail, snapshot)
@@ -205,8 +212,10 @@ class AttemptSteps:
         )
         if status.full_at:
             verdict = judging.on_full_disk(verdict)
-        snapshot = snapshots.at_rest(snapshots.joined(self._run.course.snapshot, watch.snapshot()))
-        return verdict, replace(snapshot, baro_log_path=log.path if log else None)
+        return verdict, replace(self._snapshot(watch), baro_log_path=log.path if log else None)
+
+    def _snapshot(self, watch: BaroWatch) -> Snapshot:
+        return snapshots.at_rest(snapshots.joined(self._run.course.snapshot, watch.snapshot()))
 
     async def _tell_lanes(self, verdict: Verdict) -> None:
         """At once, so that no other attempt starts in a lane that has just refused this one."""

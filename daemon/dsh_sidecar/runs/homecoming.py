@@ -19,6 +19,7 @@ from dsh_sidecar.workspaces.records import Work, Workspace
 log = logging.getLogger(__name__)
 
 LANDING = "landing"
+_STORY_MERGE = "baro: merge story "
 _FILES_KEPT = 1000
 
 
@@ -48,6 +49,13 @@ async def bring_home(
         trail, changes=changes, extras=extras, pushed_branch=collected.pushed_branch, stranded=None
     )
     return trail, collected.commit, files
+
+
+async def stories_merged(workspace: Workspace, commit: str, env: Mapping[str, str]) -> set[str]:
+    """The ids of the stories that baro merged on the way to `commit`."""
+    span = f"{workspace.commit}..{commit}"
+    lines = await workspace.repository.git(env).lines("rev-list", "--merges", "--format=%s", span, "--")
+    return {line.removeprefix(_STORY_MERGE) for line in lines if line.startswith(_STORY_MERGE)}
 
 
 async def measure(
