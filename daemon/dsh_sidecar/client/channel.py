@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import select
 import socket
 
 from dsh_sidecar import paths
@@ -13,11 +14,16 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+# Python acts on a Ctrl-C that comes just before a blocking call only when that call returns.
+_BLINK_MS = 250
+
 
 class Channel:
     def __init__(self, sock: socket.socket, path: str) -> None:
         self.path = path
         self.socket = sock
+        self._arrivals = select.poll()
+        self._arrivals.register(sock, select.POLLIN)
         self._unread = bytearray()
         self._last_id = 0
 
@@ -57,6 +63,8 @@ class Channel:
         searched = 0
         while (end := self._unread.find(b"\n", searched)) < 0:
             searched = len(self._unread)
+            while self.socket.gettimeout() is None and not self._arrivals.poll(_BLINK_MS):
+                pass
             try:
                 data = self.socket.recv(1 << 18)
             except ConnectionError:
