@@ -17,6 +17,8 @@ from dsh_sidecar.workspaces.environment import environment_in
 from dsh_sidecar.workspaces.records import FixedBase, Work, Workspace
 
 TEN_LINES = "".join(f"line {number}\n" for number in range(10))
+# The upkeep that a newer git starts after a commit holds a lock, which would pass for litter of ours.
+_USERS_CONFIG = "[user]\nname = Test\nemail = test@example.invalid\n[maintenance]\nauto = false\n"
 
 
 def wait(function, *args, **options):
@@ -81,7 +83,7 @@ class Attempt(NamedTuple):
 class Project:
     def __init__(self, folder, files=None, init=()):
         self.folder, self.top, self.home = folder, folder / "shop", folder / "home"
-        write(self.home, {".gitconfig": "[user]\nname = Test\nemail = test@example.invalid\n"})
+        write(self.home, {".gitconfig": _USERS_CONFIG})
         (folder / "tmp").mkdir()
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "TMPDIR": str(folder / "tmp")}
         self.runs = 0

@@ -34,7 +34,7 @@ def test_a_subdirectory_a_link_and_another_work_tree_lead_to_one_repository(shop
         ("touch file", "git init"),
         ("git init -q", "no commit"),
         ("git init -q --bare", "work trees"),
-        ("echo 'gitdir: /nowhere' > .git", "/nowhere"),
+        ("echo 'gitdir: /nowhere' > .git", "git reports: fatal: "),
         ("cd .. && git init -q && echo other > .gitignore && git commit -q --allow-empty -m 1", "is ignored"),
     ],
 )

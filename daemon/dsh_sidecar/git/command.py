@@ -46,8 +46,13 @@ _UNATTENDED = {
     "LANGUAGE": "en",
 }
 # Each of these would leave a process or a file behind in the user's repository.
-_NO_TRACES = ("-c", "core.fsmonitor=", "-c", "core.splitIndex=false", "-c", "gc.auto=0")
-_NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+_NO_TRACES = ("core.fsmonitor=", "core.splitIndex=false", "gc.auto=0", "maintenance.auto=false")
+# A hook that is declared in the settings needs no folder, and is switched off by its event.
+_OUR_EVENTS = (
+    *("reference-transaction", "post-index-change", "post-checkout"),
+    *("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"),
+)
+_NO_HOOKS = ("core.hooksPath=/dev/null", *(f"hook.{event}.enabled=false" for event in _OUR_EVENTS))
 _WORDS_BYTES = 2000
 
 OWN_NAME, OWN_EMAIL = "dsh-sidecar", "dsh-sidecar@localhost"
@@ -78,7 +83,8 @@ class Git:
         return other
 
     def argv(self, *, hooks: bool = False) -> list[str]:
-        return ["git", *_NO_TRACES, *(() if hooks else _NO_HOOKS)]
+        settings = _NO_TRACES if hooks else (*_NO_TRACES, *_NO_HOOKS)
+        return ["git", *(word for setting in settings for word in ("-c", setting))]
 
     async def run(
         self,

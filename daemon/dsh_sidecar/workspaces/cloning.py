@@ -14,6 +14,7 @@ from anyio import to_thread
 from dsh_sidecar.git.command import OWN_EMAIL, OWN_NAME, Git, lines, together
 from dsh_sidecar.git.config import Config, config_text, has_identity, last, read_config
 from dsh_sidecar.git.repository import Repository
+from dsh_sidecar.workspaces import hooks
 
 # These describe the user's own folders, or would have the clone tend or mirror them.
 _NOT_CARRIED = re.compile(
@@ -21,6 +22,7 @@ _NOT_CARRIED = re.compile(
     r"(repositoryformatversion|bare|worktree|hookspath|filemode|symlinks|ignorecase|sharedrepository|logallrefupdates)"
 )
 _ADDRESS = re.compile(r"remote\..*\.(url|pushurl)")
+_NO_UPKEEP = {"core.fsmonitor": [""], "gc.auto": ["0"], "maintenance.auto": ["false"]}
 _OTHER_RUNS = re.compile(r"refs/heads/baro(-wt|-recovery)?(/|$)")
 _NOWHERE = "/dev/null/this-run-does-not-push/"
 # Beside the rules of `info/`, these hold the keys of git-crypt and transcrypt.
@@ -59,7 +61,9 @@ async def clone(
     if not has_identity(config, env):
         carried |= {"user.name": config.get("user.name", [OWN_NAME]), "user.email": [OWN_EMAIL]}
     _aim_remotes(carried, pushes=pushes)
-    await to_thread.run_sync(_write, repository, Path(path, ".git"), carried, refs, branches)
+    git_dir = Path(path, ".git")
+    fixed = _NO_UPKEEP | hooks.guards_only(git_dir, config)
+    await to_thread.run_sync(_write, repository, git_dir, carried, fixed, refs, branches)
     return dict(config)
 
 
@@ -107,7 +111,12 @@ def _aim_remotes(config: Config, *, pushes: bool) -> None:
 
 
 def _write(
-    repository: Repository, git_dir: Path, config: Config, refs: list[str], branches: Mapping[str, str]
+    repository: Repository,
+    git_dir: Path,
+    config: Config,
+    fixed: Config,
+    refs: list[str],
+    branches: Mapping[str, str],
 ) -> None:
     def write(name: str, text: str, mode: str = "wb") -> None:
         (git_dir / name).parent.mkdir(parents=True, exist_ok=True)
@@ -137,11 +146,5 @@ def _write(
     write("HEAD", f"ref: {next(iter(own))}\n")
 
     # An included file is read last, so it holds even after a tool such as husky sets `core.hooksPath`.
-    fixed = {
-        "core.hookspath": f"{git_dir}/hooks",
-        "core.fsmonitor": "",
-        "gc.auto": "0",
-        "maintenance.auto": "false",
-    }
-    write("dsh-sidecar/config", config_text({key: [value] for key, value in fixed.items()}))
+    write("dsh-sidecar/config", config_text(fixed))
     write("config", f"{config_text(config)}[include]\n\tpath = dsh-sidecar/config\n", "ab")

@@ -119,7 +119,7 @@ class _Landing:
         recorded = target.landings.get(self.work.run_id)
         if await stands(self.git, recorded, target):
             return recorded
-        refuse_if_busy(self.repository, target)
+        await refuse_if_busy(self.repository, target, self.env)
         step = await self._work_out(target)
         if step.how == "already":
             return Landed(target.branch, "already", target.tip, target.work_tree)
@@ -135,7 +135,7 @@ class _Landing:
             if now.tip != target.tip or (step.how == "files" and now.checkout != target.checkout):
                 return None
             target = now
-            refuse_if_busy(self.repository, target)
+            await refuse_if_busy(self.repository, target, self.env)
         tip = target.tip if step.how == "files" else step.new
         undo = self._undo(target, step)
         landed = Landed(target.branch, step.how, tip, target.work_tree, step.is_combined, is_checked, undo)
@@ -187,7 +187,7 @@ class _Landing:
     async def _commit_through_hooks(self, workspace: Workspace, step: _Step) -> _Step:
         inside = Git(workspace.path, environment_in(workspace, self.env))
         await inside.run("reset", "-q", "--soft", step.old)
-        commit = ("-c", f"core.hooksPath={hooks.users_hooks(workspace)}", "commit", "-q", "--file=-")
+        commit = (*hooks.with_commit_hooks(workspace), "commit", "-q", "--file=-")
         try:
             await inside.run(*commit, stdin=self.message, hooks=True)
         except GitError as error:

@@ -20,9 +20,9 @@ _UNFINISHED = {
     "rebase-apply/applying": "am",
     "rebase-apply": "rebase",
     "MERGE_HEAD": "merge",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
 }
+# These are refs, so a reftable has no file for them. Both commands leave their message when they stop.
+_UNFINISHED_PICKS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 _FILES_NAMED, _FILES_LISTED = 10, 1000
 
 
@@ -127,12 +127,16 @@ async def _checkout_at(repository: Repository, path: str, env: Mapping[str, str]
     return Checkout(*await Git(path, env).lines("rev-parse", "--show-toplevel", "--absolute-git-dir"))
 
 
-def refuse_if_busy(repository: Repository, target: Target) -> None:
+async def refuse_if_busy(repository: Repository, target: Target, env: Mapping[str, str]) -> None:
     if target.checkout:
         top, git_dir = target.checkout
         for name, command in _UNFINISHED.items():
             if os.path.exists(f"{git_dir}/{name}"):
                 raise _unfinished(top, command)
+        if os.path.exists(f"{git_dir}/MERGE_MSG"):
+            for ref, command in _UNFINISHED_PICKS.items():
+                if await Git(top, env).text("rev-parse", "-q", "--verify", ref, ok=(0, 1)):
+                    raise _unfinished(top, command)
     # A rebase detaches HEAD, and will set its branch when it ends.
     common = glob.escape(repository.common_dir)
     for pattern in (f"{common}/rebase-*/head-name", f"{common}/worktrees/*/rebase-*/head-name"):
