@@ -31,7 +31,9 @@ Check = Callable[[Workspace], Awaitable[None]]
 
 _MOVER = os.path.join(os.path.dirname(__file__), "mover.py")
 _ROUNDS = 5
-_FULL = re.compile(r"No space left|quota exceeded|(unable to|couldn't|failed to) write|write error", re.I)
+_FULL = re.compile(
+    r"No space left|quota exceeded|(unable to|couldn't|failed to) write|(write|I/O) error", re.I
+)
 # An editor's `git status` holds the index for a moment.
 _LOCK_PAUSES = (0.05, 0.15, 0.5)
 _SUBMODULE_MODE = "160000"
