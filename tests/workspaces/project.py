@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,11 @@ from dsh_sidecar.workspaces.records import FixedBase, Work, Workspace
 TEN_LINES = "".join(f"line {number}\n" for number in range(10))
 # The upkeep that a newer git starts after a commit holds a lock, which would pass for litter of ours.
 _USERS_CONFIG = "[user]\nname = Test\nemail = test@example.invalid\n[maintenance]\nauto = false\n"
+_GIT_VERSION = tuple(map(int, re.findall(r"\d+", subprocess.getoutput("git --version"))[:2]))
+
+
+def needs_git(*version):
+    return pytest.mark.skipif(version > _GIT_VERSION, reason=f"needs git {version[0]}.{version[1]}")
 
 
 def wait(function, *args, **options):

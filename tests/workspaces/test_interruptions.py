@@ -14,7 +14,7 @@ from dsh_sidecar.programs import ProgramError, run_program
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.workspaces import creation
 from tests.support.waiting import until
-from tests.workspaces.project import Project, edited, files_in, script, wait, write
+from tests.workspaces.project import Project, edited, files_in, needs_git, script, wait, write
 
 LAND = """
 import os, sys, anyio, msgspec
@@ -93,8 +93,9 @@ def small_disk(tmp_path):
 
 
 @pytest.mark.parametrize("wanted", ["head", "working"])
-def test_however_little_space_is_left_a_landing_is_whole_or_not_begun(shop, small_disk, wanted):
-    shop.git("clone", "-q", ".", str(small_disk / "shop"))
+@pytest.mark.parametrize("refs", ["files", pytest.param("reftable", marks=needs_git(2, 47))])
+def test_however_little_space_is_left_a_landing_is_whole_or_not_begun(shop, small_disk, wanted, refs):
+    shop.git("-c", f"init.defaultRefFormat={refs}", "clone", "-q", ".", str(small_disk / "shop"))
     shop.move_to(small_disk / "shop")
     write(shop.top, {"notes.txt": "mine\n"})
     work = shop.work({"a.txt": "run\n" * 5000, "b.txt": None, "new/c.txt": "c\n" * 10_000}, wanted)

@@ -1,17 +1,8 @@
 """What only a recent git has: refs kept in a reftable, and hooks that are declared in its settings."""
 
-import re
-import subprocess
-
 import pytest
 
-from tests.workspaces.project import Project, write
-
-_VERSION = tuple(map(int, re.findall(r"\d+", subprocess.getoutput("git --version"))[:2]))
-
-
-def needs_git(*version):
-    return pytest.mark.skipif(version > _VERSION, reason=f"needs git {version[0]}.{version[1]}")
+from tests.workspaces.project import Project, needs_git, write
 
 
 def declare_hook(shop, name, command, *events, scope="--local"):

@@ -218,12 +218,13 @@ class _Landing:
         git = Git(target.checkout.top, self.env) if target.checkout else self.git
         record = await git.own_commit(f"{step.new}^{{tree}}", msgspec.json.encode(landed).decode(), step.new)
         move = f"verify {target.ref}" if step.how == "files" else f"update {target.ref} {step.new}"
+        record_ref = landing_ref(self.work.run_id)
         plan: dict[str, Any] = {
             "git": git.argv(),
             "ref": target.ref,
             "listed_path": target.listed_path,
-            "updates": f"{move} {target.tip}\nupdate {landing_ref(self.work.run_id)} {record}\n",
-            "new": step.new,
+            "updates": f"{move} {target.tip}\nupdate {record_ref} {record}\n",
+            "proof": (record_ref, record) if step.how == "files" else (target.ref, step.new),
             "reason": f"dsh-sidecar: land {self.work.run_id}",
         }
         if target.checkout:
@@ -233,6 +234,7 @@ class _Landing:
                 "index": f"{self.scratch if step.how == 'files' else target.checkout.git_dir}/index",
                 "keeps_index": step.how == "files",
                 "old": step.old,
+                "new": step.new,
                 "added": tuple(c.path for c in changes if c.status == "A" and c.mode != _SUBMODULE_MODE),
                 "replaced": tuple(c.path for c in changes if c.status != "A"),
             }

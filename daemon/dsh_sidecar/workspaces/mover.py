@@ -23,7 +23,10 @@ class RefusedError(Exception):
 
 
 class Mover:
-    """`index` describes the files at `old`. With `keeps_index`, it is a snapshot, and the user's own stays."""
+    """`index` describes the files at `old`. With `keeps_index`, it is a snapshot, and the user's own stays.
+
+    `proof` is a ref and the commit that it has once `updates` have taken effect.
+    """
 
     def __init__(
         self,
@@ -31,6 +34,7 @@ class Mover:
         ref: str,
         listed_path: str,
         updates: str,
+        proof: tuple[str, str],
         reason: str,
         git_dir: str | None = None,
         index: str = "",
@@ -41,7 +45,7 @@ class Mover:
         replaced: tuple[str, ...] = (),
     ) -> None:
         self.git, self.ref, self.listed_path = git, ref, listed_path
-        self.updates, self.reason = updates, reason
+        self.updates, self.proof, self.reason = updates, proof, reason
         self.git_dir, self.index, self.keeps_index = git_dir, index, keeps_index
         self.old, self.new, self.added, self.replaced = old, new, added, replaced
         self.folder = f"{git_dir}/dsh-sidecar-landing"
@@ -86,8 +90,9 @@ class Mover:
 
     def _commit(self, transaction: "subprocess.Popen[bytes]") -> None:
         words = transaction.communicate(b"commit\n")[1]
-        # On a full disk, git may move the branch and then fail to log that for HEAD.
-        if transaction.returncode and self._run("rev-parse", self.ref).stdout.strip() != self.new.encode():
+        ref, commit = self.proof
+        # On a full disk, git may set the refs and then fail to log that for HEAD, or to compact its reftable.
+        if transaction.returncode and self._run("rev-parse", ref).stdout.strip() != commit.encode():
             raise RefusedError("failed", os.fsdecode(words))
 
     def _move(self, transaction: "subprocess.Popen[bytes]") -> None:
