@@ -8,8 +8,6 @@ which phrases it relies on, and those stay as they are.
 
 from __future__ import annotations
 
-import os
-
 TYPE_CHECKING = False  # Importing `typing` would cost every keeper a megabyte.
 if TYPE_CHECKING:
     from re import Pattern
@@ -167,13 +165,20 @@ def _matching_starts(text: str, secret: str, size: int) -> list[Stretch]:
     """Each stretch of `text` that matches `size` or more of the secret's first characters."""
     stretches, end = [], 0
     while (start := text.find(secret[:size], end)) >= 0:
-        found = os.path.commonprefix([secret, text[start : start + len(secret)]])  # noqa: RUF071
+        found = _shared_start(secret, text[start : start + len(secret)])
         end = start + len(found)
         # A word that only begins like the secret is not the secret cut short.
         is_another_word = text[end : end + 1].isalpha() and not any(map(str.isdigit, found))
         if len(found) >= min(len(secret), _UNMISTAKABLE) or not is_another_word:
             stretches.append((start, end))
     return stretches
+
+
+def _shared_start(one: str, other: str) -> str:
+    for length, (mine, theirs) in enumerate(zip(one, other, strict=False)):
+        if mine != theirs:
+            return one[:length]
+    return one[: len(other)]
 
 
 def _outside(stretches: list[Stretch], spared: list[Stretch]) -> list[Stretch]:
