@@ -219,7 +219,8 @@ def test_a_night_of_limits_failures_a_crash_and_a_reboot_ends_with_all_the_work_
         pause = range(refused["finishedAt"], int(words.partition("|")[2]) * 1000)
         assert not [each for each in attempts if each["lane"] == lane and each["startedAt"] in pause]
     for run in finished:
-        # A story that was done twice would have left a fourth file.
-        assert len(run["outcome"]["files"]) == 3
+        # Each time a story is done, it leaves a file. S0 checks a run that was cut after its last merge.
+        done = sorted(file["path"].split("-")[1] for file in run["outcome"]["files"])
+        assert [story for story in done if story != "s0"] == ["s1", "s2", "s3"]
     assert [git(repo, "rev-list", "--count", "main") for repo in repos] == ["1", "1"]
     assert not list(runs.sidecar.state.glob("workspaces/*"))

@@ -17,7 +17,8 @@ class Terminal:
         self._fd, theirs = os.openpty()
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 30, columns, 0, 0))
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", *CLI, *args],
+            # A shell that runs the tests in the background has them ignore Ctrl-C.
+            ["setsid", "--ctty", "env", "--default-signal=INT", *CLI, *args],
             env=env | {"TERM": "xterm-256color"},
             cwd=cwd,
             stdin=theirs,
