@@ -129,6 +129,10 @@ PHRASES = [
 ]
 
 
+def is_completed(classification: Classification) -> bool:
+    return stop_reason(classification) == "completed"
+
+
 def stop_reason(classification: Classification) -> StopReason:
     return _STOP_REASONS.get(classification, "error")
 
@@ -154,7 +158,7 @@ def judge(
         verdict = _unreported(state, exit_code, stderr)
     if verdict.classification in ("no_result", "stories_failed", "planning_failed", "failed"):
         _look_past_the_work(verdict, _final_errors(state, stderr), now, zone)
-    if stop_reason(verdict.classification) != "completed":
+    if not is_completed(verdict.classification):
         name_missing_variables(verdict, withheld)
     verdict.pr_url = state.pr_url
     if pushes:

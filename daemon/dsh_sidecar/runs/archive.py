@@ -8,7 +8,7 @@ from typing import NamedTuple
 import aiosqlite
 import msgspec
 
-from dsh_sidecar.baro.verdict import stop_reason
+from dsh_sidecar.baro.verdict import is_completed, stop_reason
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.runs import Attempt
 from dsh_sidecar.runs.folder import COURSE, REQUEST, RESULT, Folder
@@ -171,6 +171,6 @@ def _spending(request: Request, result: Result) -> list[history.Spending]:
             row.reported_usd += attempt.cost_usd
     last = rows[attempts[-1][0].lane if attempts else ""]
     last.is_last, last.run_lacks_cost = 1, int(any(row.lacks_cost for row in rows.values()))
-    last.solved = int(stop_reason(result.classification) == "completed" and not result.was_wrong)
+    last.solved = int(is_completed(result.classification) and not result.was_wrong)
     last.landed = int(result.review == "landed")
     return list(rows.values())

@@ -4,13 +4,12 @@ from msgspec.structs import replace
 
 from dsh_sidecar.baro.verdict import Verdict
 from dsh_sidecar.clock import now_ms
-from dsh_sidecar.keeper import contract
 from dsh_sidecar.lanes.next_move import next_move
 from dsh_sidecar.learning.attempts import EndedAttempt, Hire
 from dsh_sidecar.protocol.runs import Attempt, Usage
 from dsh_sidecar.runs import snapshots
 from dsh_sidecar.runs.folder import Folder
-from dsh_sidecar.runs.jobs import KeeperStatus
+from dsh_sidecar.runs.jobs import keeper_status
 from dsh_sidecar.runs.judging import fate_of, is_checkable
 from dsh_sidecar.runs.lifecycle import Concluding, Course, Queued, Spent, Turn
 from dsh_sidecar.runs.live import LiveRun
@@ -21,7 +20,7 @@ SETUP, CHECK, BASE_CHECK = "setup", "check", "base-check"
 
 def time_left_ms(run: LiveRun, turn: Turn) -> int | None:
     limit, folder = run.request.settings().timeout_ms, run.folder.of_attempt(turn.number)
-    spent = run.course.trail.spent_ms + (_status(folder).active_ms or 0) + _script_ms(folder)
+    spent = run.course.trail.spent_ms + (keeper_status(folder).active_ms or 0) + _script_ms(folder)
     return limit and max(1, limit - spent)
 
 
@@ -70,7 +69,7 @@ def close_attempt(
 
 def _closed(run: LiveRun, turn: Turn, verdict: Verdict, spent: Spent) -> ClosedAttempt:
     folder, lane = run.folder.of_attempt(turn.number), run.request.lane(turn.lane)
-    status = _status(folder)
+    status = keeper_status(folder)
     shown = Attempt(
         lane=turn.lane,
         reason=turn.reason,
@@ -98,9 +97,5 @@ def _closed(run: LiveRun, turn: Turn, verdict: Verdict, spent: Spent) -> ClosedA
     return ClosedAttempt(shown, fate_of(verdict), spent.usage, taught, _script_ms(folder))
 
 
-def _status(folder: Folder) -> KeeperStatus:
-    return folder.load(contract.STATUS, KeeperStatus) or KeeperStatus()
-
-
 def _script_ms(folder: Folder) -> int:
-    return sum(_status(folder.child(name)).active_ms or 0 for name in (SETUP, CHECK, BASE_CHECK))
+    return sum(keeper_status(folder.child(name)).active_ms or 0 for name in (SETUP, CHECK, BASE_CHECK))

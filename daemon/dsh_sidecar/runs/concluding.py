@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import asdict, replace
 
-from dsh_sidecar.baro.verdict import stop_reason
+from dsh_sidecar.baro.verdict import is_completed
 from dsh_sidecar.clock import now_ms
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.review import Review
@@ -35,7 +35,7 @@ async def conclude(run: LiveRun, vault: Vault) -> Course:
         result = await with_branch(request, result, launcher.env)
     policy = launcher.settings.land
     should_land = policy == "always" or (policy == "attended" and not request.origin.background)
-    has_completed = stop_reason(result.classification) == "completed"
+    has_completed = is_completed(result.classification)
     if should_land and has_completed and result.review and not launcher.settings.pushes:
         result.why_not_in_checkout = "The run was stopped before it could land."
         with run.stoppable():

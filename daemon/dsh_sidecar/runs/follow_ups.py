@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from dsh_sidecar.baro.verdict import Verdict, stop_reason
+from dsh_sidecar.baro.verdict import Verdict, is_completed
 from dsh_sidecar.protocol.errors import SidecarError
 from dsh_sidecar.protocol.runs import FollowUp, Origin, RetryRun, ReviseRun, StartRun
 from dsh_sidecar.protocol.sage import Agent
@@ -100,7 +100,7 @@ async def follow(run: LiveRun, live: LiveRun | None, run_id: str, archive: Archi
 async def _base_after(run: LiveRun, run_id: str, result: Result) -> FixedBase:
     repository, base, env = run.request.repository, result.trail.base, run.request.tools
     assert repository
-    if stop_reason(result.classification) != "completed" or not base or result.trail.stranded:
+    if not is_completed(result.classification) or not base or result.trail.stranded:
         raise SidecarError(
             "BASE_INVALID", f"It was to follow run {run_id}, which did not complete: {result.classification}."
         )
@@ -173,7 +173,7 @@ def revised_goal(earlier: FinishedRun, wanted: ReviseRun) -> str:
         )
     elif result.trail.changes:
         parts.append("Work on this goal was done earlier, and is already here. Build on it.")
-        if verdict and stop_reason(verdict.classification) != "completed":
+        if verdict and not is_completed(verdict.classification):
             parts.append(
                 head_bytes("\n".join([f"It failed: {verdict.reason}", *verdict.details]), _FAILURE_BYTES)
             )

@@ -71,7 +71,7 @@ class Job:
         self._listen()
 
     def status(self) -> KeeperStatus:
-        return self.folder.load(contract.STATUS, KeeperStatus) or KeeperStatus()
+        return keeper_status(self.folder)
 
     def stderr_tail(self) -> str:
         """For `setup` and `check`, this is all their output."""
@@ -195,6 +195,10 @@ class Job:
             "cap": orders.output_cap,
             "essentialMarks": ESSENTIAL_MARKS,
         }
+
+
+def keeper_status(folder: Folder) -> KeeperStatus:
+    return folder.load(contract.STATUS, KeeperStatus) or KeeperStatus()
 
 
 def small_python(module: Literal["main", "standby"], *args: str) -> list[str]:

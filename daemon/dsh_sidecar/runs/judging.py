@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from dsh_sidecar.baro.verdict import StopCause, Verdict, name_missing_variables, stop_reason
+from dsh_sidecar.baro.verdict import StopCause, Verdict, is_completed, name_missing_variables
 from dsh_sidecar.lanes.next_move import Fate
 from dsh_sidecar.protocol.review import ChangedFile
 from dsh_sidecar.protocol.runs import Classification
@@ -82,7 +82,7 @@ def after_setup(end: ScriptEnd, withheld: Collection[str]) -> Verdict | None:
 
 def is_checkable(verdict: Verdict) -> bool:
     """Whether all the work is there, so that our own check can settle it."""
-    return stop_reason(verdict.classification) == "completed" or verdict.classification == "unverified"
+    return is_completed(verdict.classification) or verdict.classification == "unverified"
 
 
 def after_check(verdict: Verdict, end: ScriptEnd, withheld: Collection[str]) -> Verdict:
@@ -127,7 +127,7 @@ def on_full_disk(verdict: Verdict) -> Verdict:
 def within(verdict: Verdict, subdirectory: str, files: list[ChangedFile]) -> Verdict:
     """baro tests only the directory that it works in."""
     outside = [file.path for file in files if subdirectory and not file.path.startswith(f"{subdirectory}/")]
-    if not outside or stop_reason(verdict.classification) != "completed":
+    if not outside or not is_completed(verdict.classification):
         return verdict
     reason = (
         f"Only {subdirectory} was tested, and {counted(len(outside), 'file')} outside it changed, "

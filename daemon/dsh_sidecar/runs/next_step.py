@@ -1,6 +1,6 @@
 """What to do about a finished run, as a code and in words."""
 
-from dsh_sidecar.baro.verdict import Verdict, stop_reason
+from dsh_sidecar.baro.verdict import Verdict, is_completed
 from dsh_sidecar.lanes.openings import local_time
 from dsh_sidecar.protocol.runs import Classification, NextAction
 from dsh_sidecar.runs.records import Request, Result
@@ -13,7 +13,7 @@ def next_step(request: Request, result: Result, verdict: Verdict) -> Step:
         return f"`dsh-sidecar {name} {request.run_id}{rest}`"
 
     revise, retry = verb("revise", ' "…"'), verb("retry")
-    if result.followed_by and (result.review != "pending" or not _has_completed(verdict)):
+    if result.followed_by and (result.review != "pending" or not is_completed(verdict.classification)):
         return "nothing", f"See run {result.followed_by}, which took it up."
     if result.review == "landed":
         is_proven = verdict.classification == "succeeded"
@@ -29,7 +29,7 @@ def next_step(request: Request, result: Result, verdict: Verdict) -> Step:
         if note.code == "LAND_BLOCKED":
             return "land", f"Clear what is in the way, then run {verb('land')}."
         return "revise", f"{revise} has the work redone on top of the branch as it is now."
-    if _has_completed(verdict):
+    if is_completed(verdict.classification):
         if verdict.pr_url:
             return "nothing", f"Review the pull request, {verdict.pr_url}."
         if result.review is None:
@@ -74,7 +74,3 @@ def next_step(request: Request, result: Result, verdict: Verdict) -> Step:
         "retry",
         f"{verdict.hint} Then {again}." if verdict.hint else f"{again}.",
     )
-
-
-def _has_completed(verdict: Verdict) -> bool:
-    return stop_reason(verdict.classification) == "completed"

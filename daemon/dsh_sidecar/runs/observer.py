@@ -10,7 +10,7 @@ from collections.abc import Collection
 import aiosqlite
 from anyio.abc import TaskGroup
 
-from dsh_sidecar.baro.verdict import stop_reason
+from dsh_sidecar.baro.verdict import is_completed
 from dsh_sidecar.keeper import tree
 from dsh_sidecar.lanes.service import Lanes
 from dsh_sidecar.protocol.runs import Run
@@ -57,7 +57,7 @@ class Consequences:
         self._inhibitor: subprocess.Popen[bytes] | None = None
 
     async def recording(self, tx: aiosqlite.Connection, request: Request, attempt: ClosedAttempt) -> None:
-        has_completed = stop_reason(attempt.taught.classification) == "completed"
+        has_completed = is_completed(attempt.taught.classification)
         await self._lanes.learn(tx, attempt.taught, request.cwd, has_completed=has_completed)
 
     def progressed(self, run: LiveRun) -> None:

@@ -8,13 +8,13 @@ from weakref import WeakValueDictionary
 import anyio
 from msgspec.structs import replace
 
-from dsh_sidecar.baro.verdict import stop_reason
+from dsh_sidecar.baro.verdict import is_completed
 from dsh_sidecar.clock import now_ms
 from dsh_sidecar.git.repository import Repository
 from dsh_sidecar.lanes.service import Lanes
 from dsh_sidecar.programs import UMASK
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.protocol.review import Diff, ReviewNote
+from dsh_sidecar.protocol.review import Diff, Review, ReviewNote
 from dsh_sidecar.protocol.rpc import Submitter
 from dsh_sidecar.protocol.runs import DiffRun, DiscardRun, LandRun
 from dsh_sidecar.runs.archive import Archive, FinishedRun
@@ -92,10 +92,7 @@ class Reviews:
                     )
             elif result.review != "discarded":
                 note = await _drop_branch(run)
-                review = "discarded" if result.review else None
-                result = replace(
-                    result, review=review, review_note=note, reviewed_at=now_ms(), why_not_in_checkout=None
-                )
+                result = _reviewed(result, "discarded" if result.review else None, note)
             is_news = wanted.wrong and not result.was_wrong
             return await self._save(
                 request, replace(result, was_wrong=result.was_wrong or wanted.wrong), overturns=is_news
@@ -107,9 +104,7 @@ class Reviews:
         if is_replaced and result.review == "pending":
             await _drop_branch(run)
             note = ReviewNote(f"Run {by} has taken its place, with its work.")
-            result = replace(
-                result, review="revised", review_note=note, reviewed_at=now_ms(), why_not_in_checkout=None
-            )
+            result = _reviewed(result, "revised", note)
         await self._save(run.request, result)
 
     async def notice_merged(self, runs: list[FinishedRun]) -> dict[str, FinishedRun]:
@@ -125,13 +120,7 @@ class Reviews:
                 with suppress(SidecarError):
                     async with self.holding(run_id) as (request, result):
                         if result.review == "pending":
-                            result = replace(
-                                result,
-                                review="landed",
-                                review_note=note,
-                                reviewed_at=now_ms(),
-                                why_not_in_checkout=None,
-                            )
+                            result = _reviewed(result, "landed", note)
                         changed[run_id] = await self._save(request, result)
         return changed
 
@@ -147,7 +136,7 @@ class Reviews:
         request, result = run
         if result.review in ("discarded", "revised"):
             fault = f"was {result.review}"
-        elif stop_reason(result.classification) != "completed":
+        elif not is_completed(result.classification):
             fault = f"did not complete ({result.classification})"
         else:
             below = [each for run_id in earlier if (each := await self._find(run_id))]
@@ -196,6 +185,10 @@ class Reviews:
                     await self._lanes.learning.overturn(tx, result.trail.attempts[-1].taught)
         self._feed.amended(finished_view(run, self._archive.folder(request.run_id)))
         return run
+
+
+def _reviewed(result: Result, review: Review | None, note: ReviewNote) -> Result:
+    return replace(result, review=review, review_note=note, reviewed_at=now_ms(), why_not_in_checkout=None)
 
 
 async def _drop_branch(run: FinishedRun) -> ReviewNote:

@@ -9,7 +9,7 @@ from dsh_sidecar.baro import command
 from dsh_sidecar.keeper import contract
 from dsh_sidecar.keeper.meter import attempt_cost
 from dsh_sidecar.protocol.errors import SidecarError
-from dsh_sidecar.protocol.runs import CostSource, Question, RunWarning
+from dsh_sidecar.protocol.runs import CostSource, Question, RunWarning, Usage
 from dsh_sidecar.runs.jobs import Job
 from dsh_sidecar.runs.lifecycle import Spent
 from dsh_sidecar.runs.questions import Questions
@@ -52,15 +52,15 @@ class BaroWatch:
 
     def snapshot(self) -> Snapshot:
         """A copy, which later events do not change."""
-        state = self.state
+        state, usage = self.state, self.spent().usage
         return Snapshot(
             phase=state.phase,
             activity=state.activity,
             progress=state.progress(),
             stories=[replace(story) for story in state.stories.values()],
             milestones=state.milestones.copy(),
-            usage=self.spent().usage,
-            warnings=self._warnings(),
+            usage=usage,
+            warnings=self._warnings(usage),
             questions=self._questions.history(),
             started_at=self.stream.status.started_at,
         )
@@ -105,8 +105,8 @@ class BaroWatch:
         # While a question waits, its answer comes through another task, which cannot move this deadline.
         return min((now if is_overdue else self._heard_at) + patience, self._questions.deadline)
 
-    def _warnings(self) -> list[RunWarning]:
-        warnings, usage = [], self.spent().usage
+    def _warnings(self, usage: Usage) -> list[RunWarning]:
+        warnings = []
         if self._is_stalled:
             silence = duration(self._config.stall_warning_ms)
             warnings.append(
